@@ -23,10 +23,9 @@ from semrecall.schemas.batches import (
     Batch,
     BatchRequest,
     Calls,
-    Candidate,
     Dollars,
-    Query,
 )
+from semrecall.schemas.candidates import Candidate, Query
 from semrecall.schemas.rubrics import NamedRubric
 from semrecall.schemas.values import FieldIn, Id, Name, Page, Request, Text, Whole
 

@@ -9,7 +9,7 @@ from semrecall.core.errors import InvalidInputError
 from semrecall.core.rankings import EMPTY_ID
 from semrecall.core.scores import check_order
 from semrecall.core.text import canonical, render_passage, render_query, text_hash
-from semrecall.schemas.batches import Candidate, Query
+from semrecall.schemas.candidates import Candidate, Query
 from semrecall.store.datasets import DatasetSettings
 
 

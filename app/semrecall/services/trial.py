@@ -18,7 +18,8 @@ from semrecall.core.errors import ConflictError
 from semrecall.core.trial import JudgeTrial, Trial, against_humans, mean, shift
 from semrecall.core.votes import MISSING, Grades
 from semrecall.judges.config import JudgeConfig
-from semrecall.schemas.batches import Batch, BatchEstimate, BatchRequest, Candidate, Query
+from semrecall.schemas.batches import Batch, BatchEstimate, BatchRequest
+from semrecall.schemas.candidates import Candidate, Query
 from semrecall.schemas.rubrics import NamedRubric
 from semrecall.services import control, items, labelling, progress
 from semrecall.services.context import Context
