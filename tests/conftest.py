@@ -4,7 +4,7 @@ import pytest
 
 from semrecall.judges import retry
 from semrecall.store.embedded import EmbeddedPostgres
-from semrecall.worker import vitals
+from semrecall.worker import circuit_breaker
 from tests.harness import PRICED, Service, judge_table
 from tests.loopback import Provider
 from tests.postgres import scratch_databases
@@ -52,7 +52,7 @@ def provider():
 async def start(database_url, provider, monkeypatch):
     """Starts services on one database. By default judge `a` is configured, with prices."""
     monkeypatch.setattr(retry, "FIRST_BACKOFF", 0.01)
-    monkeypatch.setattr(vitals, "FIRST_OUTAGE_WAIT", 0.1)
+    monkeypatch.setattr(circuit_breaker, "FIRST_OUTAGE_WAIT", 0.1)
     started = []
 
     async def start_one(toml=None, worker=True, url=database_url, **settings):

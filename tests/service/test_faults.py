@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from semrecall.store.queue import lanes
-from semrecall.worker import vitals
+from semrecall.worker import circuit_breaker
 from semrecall.worker.errand import PROBE
 from tests.harness import PRICED, counts, eventually, judge_table, queries, query
 from tests.loopback import Reply, in_turn, marked_grade
@@ -40,7 +40,7 @@ async def test_long_retry_after_pauses_the_judge_until_then(service, provider):
         True,
         0,
     )
-    assert len(provider.calls) <= vitals.FIRST_CALLS
+    assert len(provider.calls) <= circuit_breaker.FIRST_CALLS
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ async def test_judge_pauses_after_a_handful_of_calls_and_the_others_go_on(
     assert (batch["status"], batch["labels"]) == ("paused", counts(judged=400, pending=200))
     assert batch["judges"]["b"]["pause_code"] == code
     assert named in batch["reason"]
-    assert sum(call.model == "b" for call in provider.calls) <= vitals.FIRST_CALLS
+    assert sum(call.model == "b" for call in provider.calls) <= circuit_breaker.FIRST_CALLS
 
 
 async def test_resume_after_a_restart_with_the_right_key_buys_only_what_is_missing(
@@ -137,7 +137,7 @@ async def test_outage_pauses_resumes_by_itself_and_fails_no_pair(
 async def test_judge_that_never_gives_a_grade_is_paused_before_it_wastes_much(
     service, provider, monkeypatch
 ):
-    monkeypatch.setattr(vitals, "FUTILE_IN_A_ROW", 20)
+    monkeypatch.setattr(circuit_breaker, "FUTILE_IN_A_ROW", 20)
     provider.respond = lambda call: Reply.cut_off()
     batch = await service.batch(queries(10, 100), 202)
     assert "max_output_tokens" in batch["reason"]

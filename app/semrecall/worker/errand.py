@@ -16,8 +16,8 @@ from semrecall.judges.packs import Pack, is_long_wait
 from semrecall.judges.retry import FAULT_ATTEMPTS, is_fault
 from semrecall.store.queue.owed import Job
 from semrecall.store.tallies import Counts
-from semrecall.worker.pacer import Pacer
-from semrecall.worker.vitals import FIRST_OUTAGE_WAIT, Vitals
+from semrecall.worker.circuit_breaker import FIRST_OUTAGE_WAIT, CircuitBreaker
+from semrecall.worker.rate_limit import Pacer
 
 PROBE = Pair("Is this working?", "Yes.")
 """Tells a pair that always fails from an outage."""
@@ -34,7 +34,7 @@ class Outfit:
     config: JudgeConfig
     judge: Judge
     pacer: Pacer
-    vitals: Vitals
+    breaker: CircuitBreaker
     reserve: Callable[[Job], Awaitable[bool]]
     """Sets one more attempt aside from the payer's budget, if it can."""
 
@@ -100,22 +100,22 @@ class Errand:
             self.spent.commit(self.job.reserved_usd, -1)
 
     def _final(self, answer: Answer) -> Answer:
-        vitals = self._outfit.vitals
+        breaker = self._outfit.breaker
         if isinstance(answer, Failure):
             if is_long_wait(answer):
                 wait = min(answer.retry_after or FIRST_OUTAGE_WAIT, 3600)
                 return replace(answer, remedy=Remedy.PAUSE_JUDGE, retry_after=wait)
             remedy = Remedy.FAIL_PAIR if answer.remedy is Remedy.RETRY else answer.remedy
             answer = replace(answer, remedy=remedy, retry_after=None)
-        return vitals.verdict(answer)
+        return breaker.verdict(answer)
 
     async def _attempt(self, pairs: Sequence[Pair]) -> list[Answer]:
-        vitals = self._outfit.vitals
+        breaker = self._outfit.breaker
         # Calls that get no reply may be billed, so an outage that goes on is given only one.
-        telling = 1 if vitals.is_down else FAULT_ATTEMPTS - 1
+        telling = 1 if breaker.is_down else FAULT_ATTEMPTS - 1
         if len(self._faults) >= telling and not await self._others_pass(self._faults[-telling][0]):
             failure = self._faults[-1][1]
-            wait = vitals.outage(may_be_billed=failure.usage.cost_usd is None)
+            wait = breaker.outage(may_be_billed=failure.usage.cost_usd is None)
             detail = f"The provider is down, and is tried again by itself. {failure.detail}"
             raise _InterruptedError(Failure("outage", detail, Remedy.PAUSE_JUDGE, retry_after=wait))
         answers = await self._call(pairs)
@@ -133,16 +133,16 @@ class Errand:
 
     async def _others_pass(self, since: float) -> bool:
         """Whether the provider has dealt with a call sent since then. A probe, if need be."""
-        vitals = self._outfit.vitals
-        await self._wait(vitals.probing.acquire())
+        breaker = self._outfit.breaker
+        await self._wait(breaker.probing.acquire())
         try:
-            if max(vitals.answered_call_began, vitals.probe_failed_at) < since:
+            if max(breaker.answered_call_began, breaker.probe_failed_at) < since:
                 await self._call([PROBE])
-                if vitals.answered_call_began < since:
-                    vitals.probe_failed_at = time.monotonic()
+                if breaker.answered_call_began < since:
+                    breaker.probe_failed_at = time.monotonic()
         finally:
-            vitals.probing.release()
-        return vitals.probe_failed_at < max(since, vitals.answered_call_began)
+            breaker.probing.release()
+        return breaker.probe_failed_at < max(since, breaker.answered_call_began)
 
     async def _call(self, pairs: Sequence[Pair]) -> list[Answer]:
         outfit, pacer = self._outfit, self._outfit.pacer
@@ -160,7 +160,7 @@ class Errand:
         first = answers[0]
         if isinstance(first, Failure) and first.error == "rate_limited":
             pacer.rejected(ticket, first.retry_after)
-        outfit.vitals.saw(first, ticket.at)
+        outfit.breaker.saw(first, ticket.at)
         self._account(sum((answer.usage for answer in answers[1:]), first.usage), is_fault(first))
         return answers
 

@@ -23,11 +23,11 @@ from semrecall.store.queue import backlog, budgets, jobs, lanes, owed
 from semrecall.store.queue.lanes import LockedLane
 from semrecall.store.queue.owed import Job
 from semrecall.store.signals import POLL_SECONDS, signal, until
+from semrecall.worker.circuit_breaker import CircuitBreaker
 from semrecall.worker.errand import Errand, Outfit
 from semrecall.worker.funding import Funding, fund
-from semrecall.worker.pacer import Pacer
+from semrecall.worker.rate_limit import Pacer
 from semrecall.worker.settlement import settle
-from semrecall.worker.vitals import Vitals
 
 DEFAULT_CONCURRENCY = 64
 _GATHER_SECONDS = 0.02
@@ -63,7 +63,7 @@ class Lane:
         self._wake = asyncio.Event()
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
         pacer = Pacer(context.database, self._entrypoint, config, self._wake.set)
-        self._outfit = Outfit(config, judge, pacer, Vitals(), self._reserve)
+        self._outfit = Outfit(config, judge, pacer, CircuitBreaker(), self._reserve)
 
         self._rubrics: dict[int, Rubric] = {}
         self._running: dict[int, tuple[Errand, asyncio.Task[None]]] = {}
@@ -125,7 +125,7 @@ class Lane:
                 return
             settlement = await settle(lane, finished)
             if settlement.pauses:
-                self._outfit.vitals.distrust()
+                self._outfit.breaker.distrust()
             if settlement.pauses or time.monotonic() >= self._check_at:
                 await self._check_up(lane)
             funding = await self._feed(lane, [job for job, _ in top_ups])
@@ -192,7 +192,7 @@ class Lane:
             return DEFAULT_CONCURRENCY - held
         # An even share, or the first worker would keep every slot however busy its CPU is.
         share = math.ceil(self._concurrency / self._workers)
-        room = min(share, self._outfit.vitals.window(self._workers)) - held
+        room = min(share, self._outfit.breaker.window(self._workers)) - held
         paced = self._outfit.pacer.room
         return room if paced is None else min(room, paced)
 

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from semrecall.core.rate_finder import RateFinder
+from semrecall.worker.rate_limit import RateFinder
 from tests.limiters import bucket, fixed_window, sliding_window
 
 

@@ -19,7 +19,7 @@ FIRST_OUTAGE_WAIT = 2.0
 _FORGET_AFTER = 300.0
 
 
-class Vitals:
+class CircuitBreaker:
     def __init__(self) -> None:
         self.answered_call_began = -math.inf
         """When the latest call that the provider dealt with was sent."""
