@@ -12,7 +12,7 @@ from semrecall.cli.options import only_with
 from semrecall.cli.output import say
 from semrecall.cli.values import grades_of, pairs, score_kind_of
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.columns import for_corpus, for_queries
+from semrecall.formats.io.columns import for_corpus, for_queries
 
 if TYPE_CHECKING:
     from semrecall.formats import LabelsFile, LabelSource, Query, RankingsFile

@@ -39,7 +39,7 @@ def report(
     Example:
       semrecall report --dataset faq --run ivf-8 --baseline ivf-32 -o faq.html
     """
-    from semrecall.formats.files import write
+    from semrecall.formats.io.files import write
 
     with Service(url, data_dir).client() as client:
         html = client.report(

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from semrecall.client import background
 from semrecall.client.asynchronous import AsyncClient
-from semrecall.formats.files import StrPath
+from semrecall.formats.io.files import StrPath
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

@@ -16,7 +16,7 @@ from semrecall.client.replies import CacheImportReport, Listing, total
 from semrecall.client.wire import encode, parse
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.core.printing.table import Table
-from semrecall.formats.files import InputFile, StrPath, replacing
+from semrecall.formats.io.files import InputFile, StrPath, replacing
 
 _PATH = "/v1/cache"
 

@@ -13,7 +13,7 @@ from semrecall.client.display import Display
 from semrecall.client.parts import Splitter
 from semrecall.client.wire import Wire
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.files import StrPath
+from semrecall.formats.io.files import StrPath
 
 if TYPE_CHECKING:
     from semrecall.client.embedded import Embedded

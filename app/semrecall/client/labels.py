@@ -17,7 +17,7 @@ from semrecall.core.classic_names import DEFAULT_MEASURES
 from semrecall.core.classic_report import Measures
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.core.scores import ScoreKind
-from semrecall.formats.files import StrPath
+from semrecall.formats.io.files import StrPath
 from semrecall.offline.labels import to_qrels
 from semrecall.offline.rows import Side, check_rows
 from semrecall.offline.tabular import is_path, read_labels

@@ -7,8 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from semrecall.formats.beir import BeirFolder as BeirFolder
-    from semrecall.formats.beir import beir_folder as beir_folder
     from semrecall.formats.candidates import CandidatesFile as CandidatesFile
     from semrecall.formats.candidates import read_candidates as read_candidates
     from semrecall.formats.grading import ESCI_NAMES as ESCI_NAMES
@@ -37,9 +35,11 @@ if TYPE_CHECKING:
     from semrecall.formats.runs import write_run as write_run
     from semrecall.formats.texts import iter_corpus as iter_corpus
     from semrecall.formats.texts import read_queries as read_queries
+    from semrecall.formats.tools.beir import BeirFolder as BeirFolder
+    from semrecall.formats.tools.beir import beir_folder as beir_folder
 else:
     _MODULES = {
-        "beir": "BeirFolder beir_folder",
+        "tools.beir": "BeirFolder beir_folder",
         "candidates": "CandidatesFile read_candidates",
         "grading": "ESCI_NAMES",
         "joining": "Joined join pool",

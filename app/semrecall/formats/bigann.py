@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from semrecall.formats.files import InputFile
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Table
 from semrecall.formats.matrix import to_table
-from semrecall.formats.table import Table
 
 # The bits of a float32 of any usual size read as a negative or a huge integer.
 _FLOAT_BITS = 0x30000000

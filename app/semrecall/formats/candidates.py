@@ -9,15 +9,16 @@ import polars as pl
 
 from semrecall.core.rankings import EMPTY_ID
 from semrecall.core.scores import ScoreKind
-from semrecall.formats import jsonfile, lists, quepid
-from semrecall.formats.delimited import find_header
+from semrecall.formats import json
+from semrecall.formats.csv import find_header
 from semrecall.formats.detect import format_of
-from semrecall.formats.files import InputFile, StrPath, choose
+from semrecall.formats.io.files import InputFile, StrPath, choose
+from semrecall.formats.io.table import Table
 from semrecall.formats.ordering import order
 from semrecall.formats.passages import Candidate, Query, check_fields, from_rows, present
 from semrecall.formats.rows import WHOLE
 from semrecall.formats.runs import READERS
-from semrecall.formats.table import Table
+from semrecall.formats.tools import quepid, rank_llm
 
 _IF_A_RUN = "If it is a run, give queries and a corpus too (--queries and --corpus, or --beir)"
 
@@ -48,12 +49,12 @@ def read_candidates(
     if format in READERS.keys() - WHOLE.keys() or (format == "csv" and not find_header(file)):
         raise file.error(f"it has no header that names a query and a text. {_IF_A_RUN}")
     if format == "json":
-        document = jsonfile.Document(file)
+        document = json.Document(file)
         if "query_doc_pairs" in document.first.value:
             return CandidatesFile([q for book in document for q in quepid.book_queries(book)])
-        if lists.fits(document):
-            queries = list(map(lists.query_of, lists.records(document)))
-            return CandidatesFile(queries, lists.settings(document))
+        if rank_llm.fits(document):
+            queries = list(map(rank_llm.query_of, rank_llm.records(document)))
+            return CandidatesFile(queries, rank_llm.settings(document))
     table = choose(format, WHOLE, f"the candidates in {path}")(file)
     if not table.find("query"):
         names = ", ".join(table.frame.columns[:20])

@@ -1,7 +1,7 @@
 """Tells a file's format from its name, or else from how it starts."""
 
-from semrecall.formats import bigann, delimited
-from semrecall.formats.files import InputFile, suffix_of
+from semrecall.formats import bigann, csv
+from semrecall.formats.io.files import InputFile, suffix_of
 
 _SUFFIXES = {
     "json": ".json .jsonl .ndjson",
@@ -39,4 +39,4 @@ def format_of(file: InputFile, stated: str | None, headerless: str) -> str:
         return "json"
     if opening == "<":
         return "topics"
-    return "csv" if delimited.find_header(file) else headerless
+    return "csv" if csv.find_header(file) else headerless

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from semrecall.core.rubric import MAX_GRADE
-from semrecall.formats.columns import plain
+from semrecall.formats.io.columns import plain
+from semrecall.formats.io.table import Table
 from semrecall.formats.labels import LabelsFile, LabelSource, Skipped
 from semrecall.formats.scales import Counts
-from semrecall.formats.table import Table
 
 _ESCI_WORDS = {"exact": 3, "substitute": 2, "complement": 1, "irrelevant": 0}
 ESCI_NAMES = _ESCI_WORDS | {word[0]: grade for word, grade in _ESCI_WORDS.items()}

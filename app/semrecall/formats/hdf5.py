@@ -6,9 +6,9 @@ from typing import Any
 
 from semrecall.core.errors import SetupError
 from semrecall.core.scores import ScoreKind
-from semrecall.formats.files import InputFile
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Table
 from semrecall.formats.matrix import to_table
-from semrecall.formats.table import Table
 
 _KINDS: dict[str, ScoreKind] = {
     "euclidean": "l2",

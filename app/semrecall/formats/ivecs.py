@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from semrecall.formats.files import InputFile
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Table
 from semrecall.formats.matrix import to_table
-from semrecall.formats.table import Table
 
 
 def rankings(file: InputFile) -> Table:

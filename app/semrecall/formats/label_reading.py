@@ -3,22 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats import (
-    elasticsearch,
-    grading,
-    keyed,
-    opensearch,
-    quepid,
-    scales,
-    trec,
-    umbrela,
-)
+from semrecall.formats import grading, scales, trec
 from semrecall.formats.detect import format_of
-from semrecall.formats.files import InputFile, StrPath, choose
-from semrecall.formats.jsonfile import Document, Record
+from semrecall.formats.io.files import InputFile, StrPath, choose
+from semrecall.formats.io.table import Table, from_records, whole
+from semrecall.formats.json import Document, Record
 from semrecall.formats.labels import LabelsFile
 from semrecall.formats.rows import WHOLE
-from semrecall.formats.table import Table, from_records, whole
+from semrecall.formats.tools import beir, elasticsearch, opensearch, quepid, umbrela
 
 
 def _csv(file: InputFile) -> Table:
@@ -44,7 +36,7 @@ def _json(file: InputFile) -> Table:
         return whole(file, map(readers[key], document))
     if opensearch.find(first):
         return whole(file, (opensearch.labels(opensearch.find(r) or r) for r in document))
-    return keyed.labels(file, document)
+    return beir.labels(file, document)
 
 
 def _import_request(body: Record) -> Table:

@@ -8,16 +8,17 @@ from functools import partial
 import polars as pl
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats import delimited, elasticsearch, opensearch, parquet, quepid, trec
-from semrecall.formats.files import Target, choose, suffix_of, write
+from semrecall.formats import csv, parquet, trec
+from semrecall.formats.io.files import Target, choose, suffix_of, write
+from semrecall.formats.io.table import FLOAT_ID, ROUNDED_ID, check_ids
+from semrecall.formats.label_export import LabelExport
 from semrecall.formats.labels import LabelSource, one_grade_each
-from semrecall.formats.outgoing import Outgoing
-from semrecall.formats.table import FLOAT_ID, ROUNDED_ID, check_ids
+from semrecall.formats.tools import elasticsearch, opensearch, quepid
 
 
 @dataclass(frozen=True)
 class Writer:
-    render: Callable[[Outgoing], bytes]
+    render: Callable[[LabelExport], bytes]
     marks_models: bool
     suffixes: tuple[str, ...] = ()
     needs_queries: bool = False
@@ -34,19 +35,19 @@ class Written:
     """Whether the file itself says that labels came from models."""
 
 
-def _qrels(out: Outgoing) -> bytes:
+def _qrels(out: LabelExport) -> bytes:
     frame = out.only().frame
     trec.check(frame)
     return trec.to_lines(frame.select("query_id", pl.lit(0), "doc_id", "grade"))
 
 
-def _delimited(out: Outgoing, separator: str) -> bytes:
+def _delimited(out: LabelExport, separator: str) -> bytes:
     rows = out.rows()
     for column in "query_id", "doc_id", "source":
         check_ids(rows[column], rf"^\s|\s$|{ROUNDED_ID}", out.format)
         if rows[column].str.contains(FLOAT_ID).all():
             check_ids(rows[column], FLOAT_ID, out.format)
-    return delimited.to_csv(rows, separator)
+    return csv.to_csv(rows, separator)
 
 
 WRITERS = {
@@ -90,7 +91,9 @@ def write_labels(
         raise InvalidInputError(f"there are no labels to write; {undecided} pairs are undecided")
     if format == "parquet" and str(target).lower().endswith(".gz"):
         raise InvalidInputError(f"{target}: Parquet is compressed already, so leave out .gz")
-    write(target, writer.render(Outgoing(format, sources, queries or {}, name or names[0], index)))
+    write(
+        target, writer.render(LabelExport(format, sources, queries or {}, name or names[0], index))
+    )
     from_models = sum(int((source.frame["kind"] == "model").sum()) for source in sources)
     return Written(format, sum(map(len, sources)), undecided, from_models, writer.marks_models)
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from semrecall.core.rankings import EMPTY
 from semrecall.core.scores import ScoreKind
-from semrecall.formats.files import InputFile
-from semrecall.formats.table import Stated, Table
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Stated, Table
 
 
 def to_table(

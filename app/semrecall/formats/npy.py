@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from semrecall.formats.files import InputFile
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Table
 from semrecall.formats.matrix import to_table
-from semrecall.formats.table import Table
 
 _IDS = {"i", "ids", "indices", "neighbors", "labels"}
 _SCORES = {"d", "scores", "distances", "similarities"}

@@ -8,9 +8,9 @@ import polars as pl
 from semrecall.core.arrays import Bools, Floats, Ints
 from semrecall.core.rankings import EMPTY_ID
 from semrecall.core.scores import ROUNDING, SCALES, ScoreKind, scale_of
-from semrecall.formats.columns import plain
+from semrecall.formats.io.columns import plain
+from semrecall.formats.io.table import Table
 from semrecall.formats.pairs import number_queries
-from semrecall.formats.table import Table
 
 # This many steps do not all go one way by chance.
 _BEYOND_CHANCE = 7

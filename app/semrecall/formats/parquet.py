@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from semrecall.formats import columns
-from semrecall.formats.files import InputFile
-from semrecall.formats.table import Table
+from semrecall.formats.io import columns
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Table
 
 _CHUNK_ROWS = 100_000
 

@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from semrecall.core.text import FieldValue
-from semrecall.formats import columns
-from semrecall.formats.files import InputFile
-from semrecall.formats.table import Table, cell
+from semrecall.formats.io import columns
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Table, cell
 
 Fields = dict[str, FieldValue]
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from semrecall.formats import delimited, jsonfile, parquet
-from semrecall.formats.files import InputFile
-from semrecall.formats.table import Table, whole
+from semrecall.formats import csv, json, parquet
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Table, whole
 
 IN_PARTS: dict[str, Callable[[InputFile], Iterator[Table]]] = {
-    "csv": delimited.tables,
-    "json": jsonfile.tables,
+    "csv": csv.tables,
+    "json": json.tables,
     "parquet": parquet.tables,
 }
 

@@ -8,23 +8,24 @@ import polars as pl
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.rankings import EMPTY_ID, Ranking
 from semrecall.core.scores import ScoreKind
-from semrecall.formats import bigann, hdf5, ivecs, keyed, lists, npy, trec
+from semrecall.formats import bigann, hdf5, ivecs, npy, trec
 from semrecall.formats.detect import format_of, names_format
-from semrecall.formats.files import InputFile, StrPath, Target, choose, suffix_of, write
-from semrecall.formats.jsonfile import Document
+from semrecall.formats.io.files import InputFile, StrPath, Target, choose, suffix_of, write
+from semrecall.formats.io.table import Table, check_ids, whole
+from semrecall.formats.json import Document
 from semrecall.formats.ordering import order
 from semrecall.formats.rankings import RankingsFile
 from semrecall.formats.rows import WHOLE
-from semrecall.formats.table import Table, check_ids, whole
+from semrecall.formats.tools import beir, rank_llm
 
 
 def _json(file: InputFile) -> Table:
     document = Document(file)
-    if lists.fits(document):
-        return lists.rankings(document)
+    if rank_llm.fits(document):
+        return rank_llm.rankings(document)
     if document.has("query_id", "query"):
         return whole(file, document.tables())
-    return keyed.rankings(file, document)
+    return beir.rankings(file, document)
 
 
 READERS: dict[str, Callable[[InputFile], Table]] = WHOLE | {

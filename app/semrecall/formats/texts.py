@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 
 import polars as pl
 
-from semrecall.formats import delimited, trec
+from semrecall.formats import csv, trec
 from semrecall.formats.detect import format_of
-from semrecall.formats.files import InputFile, StrPath, choose
+from semrecall.formats.io.files import InputFile, StrPath, choose
+from semrecall.formats.io.table import Table
 from semrecall.formats.passages import Candidate, Query, check_fields, from_rows, present
 from semrecall.formats.rows import IN_PARTS
-from semrecall.formats.table import Table
 
-READERS = IN_PARTS | {"csv": delimited.id_and_text_tables, "topics": trec.topics}
+READERS = IN_PARTS | {"csv": csv.id_and_text_tables, "topics": trec.topics}
 
 
 def _tables(file: InputFile, format: str | None, what: str) -> Iterator[Table]:

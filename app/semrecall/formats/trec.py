@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from semrecall.formats.files import InputFile
-from semrecall.formats.table import Stated, Table, check_ids, from_cells
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Stated, Table, check_ids, from_cells
 
 _QUOTED = r'^".*"$'
 UNFIT_ID = rf"\s|{_QUOTED}"

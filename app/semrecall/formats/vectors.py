@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.formats import hdf5
-from semrecall.formats.files import InputFile, StrPath, suffix_of
+from semrecall.formats.io.files import InputFile, StrPath, suffix_of
 
 Vectors = NDArray[Any]
 """Rows × dimensions, in the file's own number type."""

@@ -8,11 +8,12 @@ import polars as pl
 
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.scores import ScoreKind
-from semrecall.formats import candidates, columns, label_reading, runs
-from semrecall.formats.files import InputFile
+from semrecall.formats import candidates, label_reading, runs
+from semrecall.formats.io import columns
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Table, cell
 from semrecall.formats.labels import LabelsFile
 from semrecall.formats.rankings import RankingsFile
-from semrecall.formats.table import Table, cell
 
 
 class _InMemory(InputFile):

@@ -12,7 +12,7 @@ from semrecall import formats
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import Candidate, Joined, Query, RankingsFile
-from semrecall.formats.columns import for_corpus, for_queries
+from semrecall.formats.io.columns import for_corpus, for_queries
 from semrecall.formats.joining import ids_alone
 from semrecall.formats.passages import from_object
 from semrecall.offline.rankings import is_positional, to_rankings

@@ -13,7 +13,7 @@ from semrecall.core.errors import InvalidInputError
 from semrecall.core.rankings import EMPTY, Ranking
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import BeirFolder, CandidatesFile
-from semrecall.formats.files import StrPath
+from semrecall.formats.io.files import StrPath
 from semrecall.formats.vectors import Vectors
 from semrecall.offline.texts import to_table, with_texts, without_texts
 from semrecall.tuning.lengths import lengths

@@ -9,8 +9,9 @@ from typing import Literal
 from semrecall import formats
 from semrecall.client.display import Display
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats import Candidate, Query, beir, hdf5
-from semrecall.formats.files import InputFile, StrPath, suffix_of
+from semrecall.formats import Candidate, Query, hdf5
+from semrecall.formats.io.files import InputFile, StrPath, suffix_of
+from semrecall.formats.tools import beir
 from semrecall.formats.vectors import HDF5_SUFFIXES, SUFFIXES, Vectors, read_vectors
 from semrecall.tuning.embedding import Embedding
 from semrecall.tuning.ids import RowNumbers, check_ids

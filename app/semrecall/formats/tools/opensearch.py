@@ -2,9 +2,9 @@
 
 import re
 
-from semrecall.formats.jsonfile import Record, nested_table, to_json
-from semrecall.formats.outgoing import Outgoing
-from semrecall.formats.table import Stated, Table
+from semrecall.formats.io.table import Stated, Table
+from semrecall.formats.json import Record, nested_table, to_json
+from semrecall.formats.label_export import LabelExport
 
 _KINDS = ("model", "human", None)
 _DESCRIPTION = "Written by semrecall. Labels by models: {}. By people: {}. Of unknown origin: {}."
@@ -40,7 +40,7 @@ def _kind(record: Record) -> str | None:
     return present[0] if len(present) == 1 else None
 
 
-def to_judgments(out: Outgoing) -> bytes:
+def to_judgments(out: LabelExport) -> bytes:
     frame = out.by_text(out.only())
     ratings: dict[str, list[dict[str, str]]] = {}
     for query, doc_id, grade, _ in frame.iter_rows():

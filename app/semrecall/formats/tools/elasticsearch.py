@@ -1,9 +1,9 @@
 """The body of Elasticsearch's `_rank_eval`."""
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.jsonfile import Record, nested_table, to_json
-from semrecall.formats.outgoing import Outgoing
-from semrecall.formats.table import Stated, Table
+from semrecall.formats.io.table import Stated, Table
+from semrecall.formats.json import Record, nested_table, to_json
+from semrecall.formats.label_export import LabelExport
 
 
 def labels(body: Record) -> Table:
@@ -15,7 +15,7 @@ def labels(body: Record) -> Table:
     return nested_table(body.file, ["query_id", "doc_id", "grade"], rows, "rating", Stated())
 
 
-def to_rank_eval(out: Outgoing) -> bytes:
+def to_rank_eval(out: LabelExport) -> bytes:
     """Every request fills one template, which is the place for the user's real search."""
     if not out.index:
         raise InvalidInputError("elasticsearch's ratings name an index, so give one")

@@ -8,12 +8,12 @@ from urllib.parse import quote, unquote
 
 import polars as pl
 
-from semrecall.formats import columns
-from semrecall.formats.delimited import FORMULA
-from semrecall.formats.jsonfile import Record, nested_table, parse, to_json
-from semrecall.formats.outgoing import Outgoing
+from semrecall.formats.csv import FORMULA
+from semrecall.formats.io import columns
+from semrecall.formats.io.table import Stated, Table, check_ids
+from semrecall.formats.json import Record, nested_table, parse, to_json
+from semrecall.formats.label_export import LabelExport
 from semrecall.formats.passages import Candidate, Query, from_object
-from semrecall.formats.table import Stated, Table, check_ids
 
 # A book knows a judge only by e-mail address, so ours carry their kind in a reserved domain.
 _OUR_ADDRESS = re.compile(r"(.+)@(human|model|rater)\.invalid")
@@ -109,7 +109,7 @@ def book_queries(book: Record) -> list[Query]:
     ]
 
 
-def to_case(out: Outgoing) -> bytes:
+def to_case(out: LabelExport) -> bytes:
     frame = out.by_text(out.only())
     check_ids(frame["doc_id"], rf"^'*{FORMULA}|^\s|\s$", "Quepid's CSV, unlike quepid-book,")
     # A space in front is Quepid's own guard against formulas.
@@ -117,7 +117,7 @@ def to_case(out: Outgoing) -> bytes:
     return frame.select(query=query, docid="doc_id", rating="grade").write_csv().encode()
 
 
-def to_book(out: Outgoing) -> bytes:
+def to_book(out: LabelExport) -> bytes:
     pairs: dict[tuple[str, str], list[dict[str, object]]] = {}
     for source in out.sources:
         for query, doc_id, grade, kind in out.by_text(source).iter_rows():

@@ -8,9 +8,9 @@ from itertools import chain
 from typing import Any
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats import columns
-from semrecall.formats.files import InputFile
-from semrecall.formats.table import Stated, Table, cell, chunks, from_cells, from_records
+from semrecall.formats.io import columns
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Stated, Table, cell, chunks, from_cells, from_records
 
 Json = dict[str, Any]
 _NESTED = frozenset([dict, list])

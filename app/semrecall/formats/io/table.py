@@ -10,8 +10,8 @@ import polars as pl
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.scores import ScoreKind
 from semrecall.core.text import storable
-from semrecall.formats import columns
-from semrecall.formats.files import InputFile
+from semrecall.formats.io import columns
+from semrecall.formats.io.files import InputFile
 
 ROUNDED_ID = r"^\d([.,]\d+)?E\+\d+$"
 """What a spreadsheet leaves of a long numeric id."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from semrecall.formats import lists
-from semrecall.formats.jsonfile import Document, Record, nested_table
-from semrecall.formats.table import Stated, Table
+from semrecall.formats.io.table import Stated, Table
+from semrecall.formats.json import Document, Record, nested_table
+from semrecall.formats.tools import rank_llm
 
 _Row = tuple[str | None, ...]
 
@@ -12,11 +12,11 @@ _Row = tuple[str | None, ...]
 def fits(document: Document) -> bool:
     first = document.first.value
     is_bare = {"query", "passage", "judgment"} <= first.keys() and not document.has("doc_id")
-    return is_bare or isinstance(first.get("judgments"), list) or lists.fits(document)
+    return is_bare or isinstance(first.get("judgments"), list) or rank_llm.fits(document)
 
 
 def labels(document: Document) -> Table:
-    rows = [row for record in lists.records(document) for row in _rows(record)]
+    rows = [row for record in rank_llm.records(document) for row in _rows(record)]
     # Ids count only if every judgment has them, since texts and ids cannot be mixed.
     query = 0 if all(row[0] for row in rows) else 1
     doc = 2 if all(row[2] for row in rows) else 3
@@ -28,7 +28,7 @@ def labels(document: Document) -> Table:
 
 def _rows(record: Record) -> Iterator[_Row]:
     if "candidates" in record.value and "judgments" not in record.value:
-        query = lists.query_of(record)
+        query = rank_llm.query_of(record)
         for candidate, item in zip(query.candidates, record.items("candidates"), strict=True):
             if isinstance(item, dict):
                 judged = record.child(item, "candidate")

@@ -10,7 +10,7 @@ from semrecall.formats.labels import LabelSource, one_grade_each
 
 
 @dataclass(frozen=True)
-class Outgoing:
+class LabelExport:
     format: str
     sources: Sequence[LabelSource]
     queries: Mapping[str, str]

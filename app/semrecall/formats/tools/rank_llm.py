@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from semrecall.formats.jsonfile import Document, Record, nested_table
+from semrecall.formats.io.table import Stated, Table, cell
+from semrecall.formats.json import Document, Record, nested_table
 from semrecall.formats.passages import Candidate, Query, from_object, titled
-from semrecall.formats.table import Stated, Table, cell
 
 
 def fits(document: Document) -> bool:

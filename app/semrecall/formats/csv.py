@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from semrecall.formats import columns
-from semrecall.formats.files import InputFile
-from semrecall.formats.table import Stated, Table, chunks, from_cells
+from semrecall.formats.io import columns
+from semrecall.formats.io.files import InputFile
+from semrecall.formats.io.table import Stated, Table, chunks, from_cells
 
 FORMULA = r"[=+\-@\t\r]"
 """A spreadsheet runs a cell that starts like this."""

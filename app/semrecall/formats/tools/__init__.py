@@ -1,0 +1,1 @@
+"""The layouts of particular tools, one file a tool."""
