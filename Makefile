@@ -30,7 +30,7 @@ bench: .venv/installed-dev .venv/peers/curator/installed .venv/peers/scorers/ins
 
 # For the tests. The pgvector that comes with the embedded Postgres needs AVX-512.
 .venv/pgvector: | $(BIN)/pip
-	micromamba create --quiet --yes --prefix $(CURDIR)/$@ \
+	micromamba create --quiet --yes --prefix '$(CURDIR)/$@' \
 		--override-channels --channel conda-forge postgresql pgvector
 
 # Pins the newest versions that pyproject.toml allows, for every platform and Python.
@@ -43,13 +43,18 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "semrecall needs Python 3.11 or later; try `make PYTHON=python3.12`")'
 	$(PYTHON) -m venv .venv
 
-INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt --editable
+# pip takes a package that Ctrl-C left half written for installed, so the next try writes all anew.
+define install
+@echo 'Installing into .venv. This takes a few minutes.'
+@touch .venv/unfinished
+$(BIN)/pip install --quiet $(if $(wildcard .venv/unfinished),--ignore-installed) --constraint constraints.txt --editable '$(1)'
+@rm .venv/unfinished
+endef
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo Installing into .venv; this takes a minute or two.
-	$(INSTALL) .
-	touch $@
+	$(call install,.)
+	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[dev]'
-	touch $@ .venv/installed
+	$(call install,.[dev])
+	@touch $@ .venv/installed

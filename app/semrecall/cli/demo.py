@@ -1,4 +1,6 @@
 import shlex
+import shutil
+import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -45,8 +47,12 @@ def demo(config: ConfigFile = None, judge: Judges = None, data_dir: DataDir = No
         raise typer.Exit(1)
     _report(outcome)
     folder = f" --data-dir {shlex.quote(str(data_dir))}" if data_dir else ""
+    # `make demo` leaves its environment inactive, so the command may not be on the PATH.
+    program = (
+        "semrecall" if shutil.which("semrecall") else f"{shlex.quote(sys.executable)} -m semrecall"
+    )
     typer.echo(
-        f"\nTo see the pages, run `semrecall serve{folder}` and open "
+        f"\nTo see the pages, run `{program} serve{folder}` and open "
         f"http://127.0.0.1:8000/datasets/{DATASET}"
     )
 
