@@ -25,6 +25,7 @@ from sqlalchemy import (
     false,
     func,
     text,
+    true,
 )
 from sqlalchemy.dialects.postgresql import ARRAY, ENUM, JSONB
 
@@ -99,6 +100,7 @@ judges = Table(
     Column("identity", _Verbatim, nullable=False),
     Column("rubric", _Json, nullable=False),
     Column("models", ARRAY(Text), nullable=False, server_default="{}"),  # those that may answer
+    _zero("overrun_usd", Double),  # to reserve on top of a call's worst case, since one passed it
     _now(),
 )
 
@@ -107,8 +109,26 @@ labels = Table(
     metadata,
     *_label_key(),
     *_answer(),
+    # Release 0.1 cut long passages. Such a label gives way to one for the whole passage.
+    Column("first_piece_only", Boolean, nullable=False, server_default=false()),
     # The grade fits in the key's padding, and spares reports a visit to the table.
     PrimaryKeyConstraint(*_LABEL_KEY, postgresql_include=["grade"]),
+    Index(
+        "labels_first_piece_only_idx",
+        "judge_id",
+        "query_hash",
+        postgresql_where=text("first_piece_only"),
+    ),
+)
+
+# The grades of a long passage's pieces. Once all are in, the best becomes the passage's label.
+piece_labels = Table(
+    "piece_labels",
+    metadata,
+    *_label_key(),
+    Column("piece_hash", LargeBinary, nullable=False),
+    *_answer(),
+    PrimaryKeyConstraint(*_LABEL_KEY, "piece_hash", "model"),
 )
 
 # Answers that were paid for, from a model that the judge's owner has not accepted.
@@ -330,6 +350,9 @@ tallies = Table(
     _zero("committed_calls"),
     Column("pause", _Json),
     Column("retry_at", DateTime(timezone=True)),  # set if the pause ends by itself
+    Column("owner", Text),  # the client or command that runs it in-process; null for a server's
+    Column("resumed_at", DateTime(timezone=True)),
+    Column("priced", Boolean, nullable=False, server_default=true()),  # or else max_calls caps it
 )
 
 backlog = Table(
@@ -363,6 +386,7 @@ lanes = Table(
     Column("entrypoint", Text, primary_key=True),
     Column("worker_id", Uuid, primary_key=True),
     _now("seen_at"),
+    Column("held_to", Double),  # calls a second, while the provider's rejections slow this worker
 )
 
 pacing = Table(
