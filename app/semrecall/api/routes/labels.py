@@ -28,7 +28,7 @@ from semrecall.schemas.labels import (
     VerdictPage,
 )
 from semrecall.schemas.values import Text
-from semrecall.services import browsing, importing, judging
+from semrecall.services import browsing, importing, judging, lookup
 
 router = new_router("/v1", "labels")
 
@@ -57,7 +57,7 @@ async def look_up_labels(
     details: Details = False,
 ) -> VerdictPage[LabelledCandidate]:
     """The stored labels for a batch's body, in one page. Calls no judge and stores nothing."""
-    return await judging.look_up(service, body, details)
+    return await lookup.look_up(service, body, details)
 
 
 @router.post("/datasets/{name}/labels")
