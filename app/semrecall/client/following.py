@@ -122,6 +122,8 @@ class Following(Connection):
         for name, judge in batch.judges.items():
             if judge.paused:
                 yield f"{name} is paused ({judge.pause_code})"
+            elif judge.held_back:
+                yield f"{name} is {judge.held_back}"
             elif judge.pending and not judge.workers and not self._embedded:
                 yield f"no worker has {name}"
 

@@ -36,11 +36,12 @@ def batch(found: Batch, parts: int) -> Table:
     if len(rows) > 1:
         rows.append(["All", *_counts(found.labels, counted), _cost(found.cost_usd)])
     split = f" (the first of {parts} parts)" if parts > 1 else ""
+    notes = {name: judge.paused or judge.held_back for name, judge in found.judges.items()}
     return Table(
         f"Batch {found.id}{split} of dataset {found.dataset}: {found.status}",
         ["Judge", *counted.title().split(), "Cost"],
         rows,
-        [f"{name}: {judge.paused}" for name, judge in found.judges.items() if judge.paused],
+        [f"{name}: {note}" for name, note in notes.items() if note],
     )
 
 

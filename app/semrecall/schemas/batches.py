@@ -87,6 +87,8 @@ class JudgeProgress(LabelCounts):
     resumes_by_itself: bool
     workers: int
     """How many are configured with this judge. With none, its labels stay pending."""
+    held_back: str | None
+    """While 429s slow the judge: `held to about 50 calls a second by ...`."""
 
 
 @dataclass(frozen=True)

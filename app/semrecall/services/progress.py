@@ -104,7 +104,8 @@ def _describe(batch: StoredBatch, shares: Sequence[Tally]) -> Batch:
 
 def _judge_progress(share: Tally, batch: StoredBatch) -> JudgeProgress:
     counts = share.counts
-    pause = share.pause if batch.state == "open" and counts.pending else None
+    unfinished = batch.state == "open" and counts.pending
+    pause = share.pause if unfinished else None
     unreported = counts.judged and counts.calls and not counts.input_tokens
     return JudgeProgress(
         **asdict(label_counts(counts, batch.state == "cancelled")),
@@ -116,7 +117,16 @@ def _judge_progress(share: Tally, batch: StoredBatch) -> JudgeProgress:
         pause_code=pause.code if pause else None,
         resumes_by_itself=pause is not None and share.resumes_by_itself,
         workers=share.workers,
+        held_back=_held_back(share.held_to) if unfinished and not pause else None,
     )
+
+
+def _held_back(per_second: float | None) -> str | None:
+    if per_second is None:
+        return None
+    calls, unit = (per_second, "second") if per_second >= 2 else (per_second * 60, "minute")
+    roughly = float(f"{calls:.2g}")
+    return f"held to about {roughly:,.0f} calls a {unit} by the provider's rate limit"
 
 
 def _status(batch: StoredBatch, shares: Sequence[Tally]) -> Status:

@@ -73,6 +73,8 @@ class Tally:
     pause: Pause | None
     resumes_by_itself: bool
     workers: int
+    held_to: float | None
+    """Calls a second over all workers, while 429s slow the judge."""
 
 
 class Changes(defaultdict[TallyKey, Counts]):
@@ -127,11 +129,12 @@ async def apply(connection: Connection, changes: Changes) -> bool:
 async def read(connection: Connection, batch_ids: Collection[UUID]) -> list[Tally]:
     rows = await sql(
         connection,
-        f"""SELECT batch_id, judge_id, name, entrypoint, pause, retry_at,
-                   (SELECT count(*) FROM lanes WHERE lanes.entrypoint = judges.entrypoint
-                    AND seen_at > now() - interval '30 seconds') AS workers,
+        f"""SELECT batch_id, judge_id, name, entrypoint, pause, retry_at, workers, held_to,
                    {", ".join(_COUNTS)}
-            FROM tallies JOIN judges ON judges.id = judge_id
+            FROM tallies JOIN judges ON judges.id = judge_id, LATERAL (
+                SELECT count(*) AS workers, sum(held_to) AS held_to FROM lanes
+                WHERE entrypoint = judges.entrypoint AND seen_at > now() - interval '30 seconds'
+            ) AS live
             WHERE batch_id = ANY(:ids) ORDER BY position""",
         ids=list(batch_ids),
     )
@@ -144,6 +147,7 @@ async def read(connection: Connection, batch_ids: Collection[UUID]) -> list[Tall
             Pause(**row.pause) if row.pause else None,
             row.retry_at is not None,
             row.workers,
+            row.held_to,
         )
         for row in rows
     ]

@@ -141,7 +141,7 @@ class Lane:
     async def _check_up(self, lane: LockedLane) -> None:
         self._check_at = time.monotonic() + POLL_SECONDS
         self._feed_due = True
-        self._workers = await lanes.check_in(lane, self._worker_id)
+        self._workers = await lanes.check_in(lane, self._worker_id, self._outfit.pacer.held_to)
         errands = [errand for errand, _ in self._running.values()]
         await jobs.heartbeat(lane, [errand.job.id for errand in errands + self._finished])
         stopped = await budgets.stopped(lane, {errand.job.payer for errand in errands})

@@ -148,6 +148,11 @@ class Pacer:
         return bool(self._per_token)
 
     @property
+    def held_to(self) -> float | None:
+        """Calls a second, while 429s slow the judge."""
+        return self._finder.rate
+
+    @property
     def room(self) -> int | None:
         """How many more calls should line up now, or leave if negative. None if unlimited.
 

@@ -42,8 +42,8 @@ async def all_entrypoints(connection: Connection) -> list[str]:
     return [row[0] for row in await sql(connection, "SELECT DISTINCT entrypoint FROM judges")]
 
 
-async def check_in(lane: LockedLane, worker_id: UUID) -> int:
-    """Say that this worker serves the lane. Returns how many do."""
+async def check_in(lane: LockedLane, worker_id: UUID, held_to: float | None) -> int:
+    """Say that this worker serves the lane, and how fast if held back. Returns how many do."""
     rows = await sql(
         lane.connection,
         """WITH others AS (
@@ -53,12 +53,14 @@ async def check_in(lane: LockedLane, worker_id: UUID) -> int:
                DELETE FROM lanes WHERE entrypoint = :entrypoint
                AND worker_id IN (SELECT worker_id FROM others WHERE NOT alive)
            ), seen AS (
-               INSERT INTO lanes VALUES (:entrypoint, :worker_id)
-               ON CONFLICT (entrypoint, worker_id) DO UPDATE SET seen_at = now()
+               INSERT INTO lanes (entrypoint, worker_id, held_to)
+               VALUES (:entrypoint, :worker_id, :held_to)
+               ON CONFLICT (entrypoint, worker_id) DO UPDATE SET seen_at = now(), held_to = :held_to
            )
            SELECT count(*) + 1 FROM others WHERE alive""",
         entrypoint=lane.entrypoint,
         worker_id=worker_id,
+        held_to=held_to,
         silence=SILENCE,
     )
     return int(rows[0][0])
