@@ -48,6 +48,17 @@ def test_exit_code_tells_the_outcome(cli, line, code, said):
     assert said in cli(line, code).stderr
 
 
+@pytest.mark.parametrize(
+    "gate", ["metrics --fail-under 0.95", "compare --baseline exact.run --max-drop 0"]
+)
+def test_gate_on_too_few_queries_is_undecided_until_the_share_is_lowered(cli, offline_folder, gate):
+    (offline_folder / "exact.run").write_text("".join(f"q{n} Q0 a 1 1 t\n" for n in range(30)))
+    (offline_folder / "two.qrels").write_text("q0 0 a 1\nq1 0 a 1\n")
+    line = f"{gate} --truth exact.run --run exact.run --qrels two.qrels"
+    assert "UNDECIDED: only 2 of the 30 queries" in cli(line, 4).stderr
+    assert "PASS" in cli(f"{line} --min-share 0.05").stderr
+
+
 def test_measures_follow_one_flag_or_several(cli):
     base = "evaluate --qrels nist.qrels --run found.run --json --measure P@1"
     expected = {"P@1": 1, "R(rel=2)@3": 0.75}

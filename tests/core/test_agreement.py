@@ -145,7 +145,7 @@ def test_without_a_shared_graded_scale_only_relevance_is_compared(other, grades)
 def test_raters_who_always_say_the_same_have_agreement_but_no_kappa():
     report = agreement(votes([A, B], [[3] * 4] * 2, [2, 2]))
     (pair,) = report.pairs
-    assert (pair.agreement, pair.agreement_ci95) == (1, (1, 1))
+    assert (pair.agreement, pair.agreement_ci95) == (1, pytest.approx((0.025**0.5, 1)))
     assert pair.kappa is pair.kappa_ci95 is pair.graded_alpha is pair.agreement_not_relevant is None
     assert report.fleiss_kappa is report.krippendorff_alpha is report.graded_fleiss_kappa is None
 

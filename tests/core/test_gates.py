@@ -59,6 +59,21 @@ def test_queries_that_the_baseline_lacks_cannot_hide_a_drop():
     assert max_drop(comparison, 0.005).outcome == "undecided"
 
 
+@pytest.mark.parametrize(
+    ("having", "outcome"), [(2, "undecided"), (99, "undecided"), (100, "pass")]
+)
+def test_semantic_recall_decides_only_if_half_of_the_queries_have_a_neighbor(having, outcome):
+    labels = LABELS | verdicts(**dict.fromkeys([*TRUTH][having:], "00"))
+    metrics, comparison = evaluate(TRUTH, TRUTH, labels), compare(TRUTH, TRUTH, TRUTH, labels)
+    for gate, result in (fail_under, metrics), (max_drop, comparison):
+        assert gate(result, 0.95).outcome == outcome
+        assert (f"only {having} of the 200" in gate(result, 0.95).reason) == (outcome != "pass")
+        assert gate(result, 0.95, min_share=0.01)
+        assert gate(result, "recall=0.95")
+        with pytest.raises(InvalidInputError, match="from 0 to 1"):
+            gate(result, 0.95, min_share=50)
+
+
 def test_the_worst_of_several_rules_decides():
     metrics = evaluate(TRUTH, TWO_LOST, LABELS)
     assert fail_under(metrics, "recall=0.5", "tolerant_recall=0.5").outcome == "undecided"

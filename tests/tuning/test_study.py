@@ -287,3 +287,14 @@ def test_bad_input_names_its_cause(cli, offline_folder, options, cause):  # noqa
 def test_without_the_extra_it_says_what_to_install(cli, monkeypatch):
     monkeypatch.setattr(libraries, "find_spec", lambda name: None)
     assert "pip install 'semrecall[tune]'" in cli("tune shop", 1)
+
+
+def test_no_pick_for_semantic_recall_unless_enough_queries_have_a_neighbor(cli, offline_folder):  # noqa: F811
+    qrels = offline_folder / "nist.qrels"
+    lines = qrels.read_text().splitlines()
+    qrels.write_text("\n".join(x if int(x.split()[0][1:]) < 5 else f"{x[:-1]}0" for x in lines))
+    line = f"tune shop --k 5 --target 0.9 --draws 0 --no-store {QRELS} --json"
+    found = cli(line)
+    assert found["best"]["semantic_recall"] is found["equal_quality"]["semantic_recall"] is None
+    assert "only 4 of the 40 queries" in found["reasons"]["semantic_recall"]
+    assert cli(f"{line} --min-share 0.1")["best"]["semantic_recall"]["reached"]

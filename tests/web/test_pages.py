@@ -22,7 +22,7 @@ async def test_dataset_page_scores_the_last_run_beside_the_others(service):
     assert "Recall 0.500 95% interval" in page
     assert "Semantic Recall 0.500" in page
     assert "coarse 1,000 0.500" in page
-    assert "fine probes=8 8,000 0.750 0.750–0.750 1.000" in page
+    assert "fine probes=8 8,000 0.750 0.298–0.901 1.000" in page
     assert "question q0 q0 2 1 0.500 0.500 0.500" in page
 
     page = await read(service, D, run="fine", baseline="coarse", group_by="kind", find="Q3", k="")
@@ -39,14 +39,24 @@ async def test_dataset_page_scores_the_last_run_beside_the_others(service):
     assert "3. stranger-2" in page
 
 
+async def test_page_advises_no_run_by_semantic_recall_if_few_queries_have_a_neighbor(service):
+    await scored_dataset(service)
+    assert "Do not pick" not in await read(service, D)
+    labels = [
+        {"query_id": q, "doc_id": d, "grade": 0} for q in ("q1", "q2", "q3") for d in ("d0", "d2")
+    ]
+    await service.post(f"/v1{D}/labels", {"source": "ann", "kind": "human", "labels": labels})
+    assert "Do not pick a run by Semantic Recall here: only 1 of the 4" in await read(service, D)
+
+
 async def test_other_runs_follow_a_new_label_and_a_run_stored_again(service):
     asked = await scored_dataset(service)
-    assert "8,000 0.750 0.750–0.750 1.000" in await read(service, D)
+    assert "8,000 0.750 0.298–0.901 1.000" in await read(service, D)
     relevant = [{"query_id": q["id"], "doc_id": "d3", "grade": 1} for q in asked]
     await service.post(f"/v1{D}/labels", {"source": "ann", "kind": "human", "labels": relevant})
-    assert "8,000 0.750 0.750–0.750 0.667" in await read(service, D)
+    assert "8,000 0.750 0.298–0.901 0.667" in await read(service, D)
     await store_run(service, "fine", run_of(asked, set()), cost={"bytes": 8000})
-    assert "8,000 1.000 1.000–1.000 1.000" in await read(service, D, run="coarse")
+    assert "8,000 1.000 0.398–1.000 1.000" in await read(service, D, run="coarse")
 
 
 async def test_agreement_page_narrows_to_a_tag_and_to_two_raters(panel, provider):

@@ -30,6 +30,7 @@ def compare(
     max_drop: Annotated[
         list[str] | None, typer.Option(metavar="NAME=DROP", help="A gate: exit with 3 or 4.")
     ] = None,
+    min_share: o.MinShare = 0.5,
     queries: o.Queries = None,
     corpus: o.Corpus = None,
     beir: o.Beir = None,
@@ -69,4 +70,4 @@ def compare(
         result = recalls.compare(exact, before, after, labels, relevant_from=relevant_from, **how)
     show(result, as_json)
     if limits:
-        pass_gate(gates.max_drop(result, *limits))
+        pass_gate(gates.max_drop(result, *limits, min_share=min_share))

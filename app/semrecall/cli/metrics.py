@@ -37,6 +37,7 @@ def metrics(
     fail_under: Annotated[
         list[str] | None, typer.Option(metavar="NAME=MIN", help="A gate: exit with 3 or 4.")
     ] = None,
+    min_share: o.MinShare = 0.5,
     judge_missing: Annotated[
         bool, typer.Option("--judge-missing", help="First buy the labels that this run needs.")
     ] = False,
@@ -136,9 +137,10 @@ def metrics(
     show(result, as_json)
     batch = getattr(result, "batch", None)
     # A gate that the labels at hand can settle is not held up by a few that failed.
-    if not limits or (gate := gates.fail_under(result, *limits)).outcome == "undecided":
+    gate = gates.fail_under(result, *limits, min_share=min_share) if limits else None
+    if gate is None or gate.outcome == "undecided":
         service.finish(batch)
-    if limits:
+    if gate is not None:
         pass_gate(gate)
 
 

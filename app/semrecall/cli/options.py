@@ -92,6 +92,15 @@ SkipOffScale = Annotated[
 ]
 K = Annotated[int | None, typer.Option("--k", min=1, help="By default the depth of both sides.")]
 Tolerance = Annotated[str, typer.Option(metavar="X", help="For Tolerant Recall, or `auto`.")]
+MinShare = Annotated[
+    float,
+    typer.Option(
+        min=0,
+        max=1,
+        metavar="SHARE",
+        help="Semantic Recall decides only if this share of the queries has a semantic neighbor.",
+    ),
+]
 PerQuery = Annotated[bool, typer.Option("--per-query", help="Add each query's figures.")]
 GroupBy = Annotated[str | None, typer.Option(metavar="TAG", help="Also by this tag of a dataset.")]
 

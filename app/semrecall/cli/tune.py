@@ -42,6 +42,7 @@ def tune(
     target: Annotated[float, typer.Option(help="For each of the three recalls.")] = 0.98,
     k: Annotated[int, typer.Option("--k", min=1, help="Neighbors a query.")] = 100,
     tolerance: o.Tolerance = "0.01",
+    min_share: o.MinShare = 0.5,
     corpus_vectors: v.CorpusVectors = None,
     query_vectors: v.QueryVectors = None,
     corpus: o.Corpus = None,
@@ -109,7 +110,9 @@ def tune(
 
     qrels = Files().qrels(labels, source, skip_off_scale=False) if labels else None
     journals = Settings.load(data_dir=data_dir).data_dir / "studies"
-    plan = Plan(target, tolerance_of(tolerance), draws, seed, qrels, relevant_from, journals)
+    plan = Plan(
+        target, tolerance_of(tolerance), draws, seed, qrels, relevant_from, journals, min_share
+    )
     display, service = Display(True), Service(url, data_dir, config, judge)
     asked: dict[str, Any] = {"queries": queries, "query_vectors": query_vectors}
     asked |= {"metric": metric, "model": model}

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from semrecall.core.agreement_report import (
     PairAgreement,
 )
-from semrecall.core.agreement_sample import Sample, resample, shared_scale
+from semrecall.core.agreement_sample import Sample, coefficient_intervals, shared_scale
 from semrecall.core.arrays import Ints, defined
-from semrecall.core.bootstrap import Interval, intervals
+from semrecall.core.bootstrap import Interval
 from semrecall.core.coefficients import class_agreement, kappa, ordinal_alpha, raw_agreement
 
 _PAIRS_AT_ONCE = 16
@@ -42,9 +42,9 @@ def pair_agreements(sample: Sample) -> list[PairAgreement]:
         shared = np.bitwise_count(words[:, None, first] & words[None, :, second])
         by_unit = np.add.reduceat(shared, starts, axis=-1, dtype=np.float64)
         tables[:, :, part] = by_unit.sum(axis=-1)
-        resampled = resample(sample, by_unit)
-        agreement_ci += intervals(raw_agreement(resampled))
-        kappa_ci += intervals(kappa(resampled))
+        of_agreement, of_kappa = coefficient_intervals(sample, by_unit, raw_agreement, kappa)
+        agreement_ci += of_agreement
+        kappa_ci += of_kappa
 
     binary = tables.astype(np.int64).transpose(2, 0, 1).tolist()
     agreements, kappas = raw_agreement(tables).tolist(), kappa(tables).tolist()

@@ -5,10 +5,9 @@ import numpy as np
 from semrecall.core.agreement_report import (
     PanelAgreement,
 )
-from semrecall.core.agreement_sample import Sample, resample, shared_scale
+from semrecall.core.agreement_sample import Sample, coefficient_intervals, shared_scale
 from semrecall.core.arrays import Ints, defined
 from semrecall.core.ballots import panel_of
-from semrecall.core.bootstrap import intervals
 from semrecall.core.coefficients import kappa, ordinal_alpha
 
 _CANDIDATES_AT_ONCE = 1 << 14
@@ -29,11 +28,13 @@ def panel_agreement(sample: Sample) -> PanelAgreement:
     pairs /= np.maximum(labels - 1, 1)
     pairable = np.add.reduceat(pairs, sample.offsets[:-1], axis=-1)
     graded_kappa, graded_alpha = _graded_panel(sample, panel, labels)
+    [[kappa_ci]] = coefficient_intervals(sample, whole[:, :, None], kappa)
+    [[alpha_ci]] = coefficient_intervals(sample, pairable[:, :, None], ordinal_alpha)
     return PanelAgreement(
         fleiss_kappa=defined(kappa(whole.sum(axis=-1))),
-        fleiss_kappa_ci95=intervals(kappa(resample(sample, whole))[None])[0],
+        fleiss_kappa_ci95=kappa_ci,
         krippendorff_alpha=defined(ordinal_alpha(pairable.sum(axis=-1))),
-        krippendorff_alpha_ci95=intervals(ordinal_alpha(resample(sample, pairable))[None])[0],
+        krippendorff_alpha_ci95=alpha_ci,
         graded_fleiss_kappa=graded_kappa,
         graded_alpha=graded_alpha,
         complete=int(complete.sum()),

@@ -1,16 +1,28 @@
 """Some queries' labels, arranged for counting and for resampling by query."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from semrecall.core.arrays import Bools, Floats, Ints, spans
 from semrecall.core.ballots import Levels
-from semrecall.core.bootstrap import RESAMPLES, resampling_units, resampling_weights
+from semrecall.core.bootstrap import (
+    RESAMPLES,
+    ROUNDING,
+    Interval,
+    intervals,
+    resampling_units,
+    resampling_weights,
+    unseen_share,
+)
 from semrecall.core.votes import Rater, Votes
 
 _WORTH_THREADS = 1 << 24
+# What unseen queries could hold: nothing but disagreement, or agreement on one class or on both.
+_EXTREMES = np.dstack(
+    [[[0, 0.5], [0.5, 0]], [[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0.5, 0], [0, 0.5]]]
+)
 
 
 @dataclass(frozen=True)
@@ -49,13 +61,26 @@ def shared_scale(raters: Sequence[Rater]) -> tuple[int, ...] | None:
     return scales.pop() if len(scales) == 1 else None
 
 
-def resample(sample: Sample, tables: Floats) -> Floats:
-    """From tables with one unit a column to tables with one resample a column.
+def coefficient_intervals(
+    sample: Sample, tables: Floats, *coefficients: Callable[[Floats], Floats]
+) -> list[list[Interval | None]]:
+    """Coefficients × tables, from counts as 2 × 2 × tables × units."""
+    units = np.count_nonzero(tables.sum(axis=(0, 1)), axis=-1)
+    # Fewer than two units have no spread to measure.
+    resampled = _resample(sample, tables * (units > 1)[:, None])
+    found = [intervals(coefficient(resampled)) for coefficient in coefficients]
+    for coefficient, row in zip(coefficients, found, strict=True):
+        for i, ends in enumerate(row):
+            if ends and ends[1] - ends[0] < ROUNDING:
+                seen, share = tables[:, :, i].sum(axis=-1, keepdims=True), unseen_share(units[i])
+                mixed = coefficient((1 - share) * seen + share * seen.sum() * _EXTREMES)
+                row[i] = float(np.nanmin([*mixed, *ends])), float(np.nanmax([*mixed, *ends]))
+    return found
 
-    Those that rest on fewer than two units become empty, since they have no spread to measure.
-    """
-    enough = np.count_nonzero(tables.sum(axis=(0, 1)), axis=-1) > 1
-    rows = (tables * enough[..., None]).reshape(np.prod(tables.shape[:-1]), tables.shape[-1])
+
+def _resample(sample: Sample, tables: Floats) -> Floats:
+    """From tables with one unit a column to tables with one resample a column."""
+    rows = tables.reshape(np.prod(tables.shape[:-1]), tables.shape[-1])
     # On a busy machine, waking BLAS's threads takes longer than a small product does without them.
     small = rows.size * RESAMPLES < _WORTH_THREADS
     resampled: Floats = np.einsum("ru,us->rs", rows, sample.weights, optimize=not small)

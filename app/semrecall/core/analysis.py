@@ -13,6 +13,7 @@ from semrecall.core.analysis_report import (
     TolerancePoint,
 )
 from semrecall.core.arrays import Bools, Floats, count
+from semrecall.core.bootstrap import SIGNED
 from semrecall.core.estimates import NO_LABELS, Estimate, estimate, semantic_bounds
 from semrecall.core.hits import Hits, ranks_in_truth
 from semrecall.core.joining import ascending, mean_of, median_of, std_of
@@ -57,6 +58,7 @@ def analyse(measured: Measurement) -> Analysis:
             np.concatenate(list(map(rank_biserial, blocks, relevant))),
             reason,
             "no fully judged query has both relevant and other neighbors",
+            SIGNED,
         ),
         r_precision=precision(good_hits),
         exact_r_precision=precision(relevant),

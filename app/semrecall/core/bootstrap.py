@@ -1,4 +1,8 @@
-"""Seeded 95% percentile intervals from resampling queries."""
+"""Seeded 95% percentile intervals from resampling queries.
+
+Queries that all give the same figure leave nothing to resample. The interval then allows for the
+share of other queries that a sample of their size can miss.
+"""
 
 from functools import lru_cache
 
@@ -8,20 +12,31 @@ from semrecall.core.arrays import Floats, Ints
 
 Interval = tuple[float, float]
 
+FRACTION: Interval = (0, 1)
+SIGNED: Interval = (-1, 1)
+"""The range of a difference of fractions, or of a correlation."""
 RESAMPLES = 1000
+ROUNDING = 1e-9
 _SEED = 0
 _MOST_DRAWN_SINGLY = 300
 _BANDS = 8
 _MOST_UNITS = 1000
 
 
-def mean_interval(values: Floats) -> Interval | None:
-    """For the mean of ascending values; None with fewer than two."""
+def unseen_share(queries: int) -> float:
+    """The Clopper-Pearson upper limit for a kind of query that none of so many is."""
+    return float(1 - 0.025 ** (1 / queries))
+
+
+def mean_interval(values: Floats, possible: Interval = FRACTION) -> Interval | None:
+    """For the mean of ascending values in the `possible` range; None with fewer than two."""
     size = len(values)
     if size < 2:
         return None
-    if values[0] == values[-1]:
-        return float(values.mean()), float(values.mean())
+    if values[-1] - values[0] < ROUNDING:
+        mean = float(values.mean())
+        low, high = (mean + unseen_share(size) * (end - mean) for end in possible)
+        return low, high
     if size <= _MOST_DRAWN_SINGLY:
         means = np.einsum("u,ur->r", values, _kept_weights(size)) / size
     else:

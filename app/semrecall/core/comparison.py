@@ -8,7 +8,7 @@ import numpy as np
 from semrecall.core import summary
 from semrecall.core.arrays import Floats, Ints, defined
 from semrecall.core.blocks import Layout
-from semrecall.core.bootstrap import Interval
+from semrecall.core.bootstrap import SIGNED, Interval
 from semrecall.core.comparison_report import Comparison, Difference, QueryDifference
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.estimates import Estimate, estimate, semantic_bounds
@@ -66,7 +66,7 @@ def compare_layouts(
         semantic_recall=_difference(
             before.semantic_recall,
             after.semantic_recall,
-            estimate(semantic.value, reason),
+            estimate(semantic.value, reason, possible=SIGNED),
             bounds,
             (at_worst, at_best),
         ),
@@ -81,7 +81,7 @@ def compare_layouts(
 
 def _plain_difference(old: Estimate, new: Estimate, changes: Floats) -> Difference:
     reason = new.reason or (old.reason and f"with the baseline as the run: {old.reason}")
-    change = estimate(changes, reason)
+    change = estimate(changes, reason, possible=SIGNED)
     bounds = None if change.mean is None else (change.mean, change.mean)
     return _difference(old, new, change, bounds, (changes, changes))
 

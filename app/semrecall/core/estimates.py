@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 from semrecall.core.arrays import Floats
-from semrecall.core.bootstrap import Interval, mean_interval
+from semrecall.core.bootstrap import FRACTION, ROUNDING, Interval, mean_interval
+from semrecall.core.errors import InvalidInputError
 from semrecall.core.joining import ascending, mean_of, std_of
 from semrecall.core.semantic_recall import SemanticRecalls, mean_bounds
 
 WIDEST_BOUNDS = 0.005
 """Semantic Recall has no mean while its bounds are further apart than this."""
+MIN_SHARE = 0.5
+"""Semantic Recall decides nothing unless this share of the queries has a semantic neighbor."""
 NO_LABELS = "there are no relevance labels"
 
 
@@ -38,13 +41,17 @@ class SemanticEstimate(Estimate):
 
 
 def estimate(
-    values: Floats, reason: str | None, if_none: str = "there are no such queries"
+    values: Floats,
+    reason: str | None,
+    if_none: str = "there are no such queries",
+    possible: Interval = FRACTION,
 ) -> Estimate:
     """Of the values that are not NaN, unless there is a reason to give no mean."""
     values = ascending([values])
     if reason or not len(values):
         return Estimate(None, None, None, len(values), reason or if_none)
-    return Estimate(mean_of(values), std_of(values), mean_interval(values), len(values), None)
+    interval = mean_interval(values, possible)
+    return Estimate(mean_of(values), std_of(values), interval, len(values), None)
 
 
 def semantic_estimate(recalls: SemanticRecalls, labelled: bool) -> SemanticEstimate:
@@ -75,3 +82,18 @@ def semantic_bounds(recalls: SemanticRecalls, labelled: bool) -> tuple[Interval 
     elif not recalls.neighbors.any():
         reason = f"no query is known to have a semantic neighbor; undecided verdicts: {undecided}"
     return bounds, reason
+
+
+def check_share(min_share: float) -> None:
+    if not 0 <= min_share <= 1:
+        raise InvalidInputError(f"min_share is {min_share:g} but must be a fraction from 0 to 1")
+
+
+def too_few_neighbors(having: int, queries: int, min_share: float = MIN_SHARE) -> str | None:
+    """Why Semantic Recall cannot decide a gate or a pick, if only `having` queries count in it."""
+    if having >= min_share * queries - ROUNDING:
+        return None
+    return (
+        f"only {having:,} of the {queries:,} queries are known to have a semantic neighbor, and "
+        f"Semantic Recall says nothing about the others; a decision needs {100 * min_share:g}%"
+    )

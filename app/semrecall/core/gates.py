@@ -11,7 +11,7 @@ from typing import Literal, get_args
 from semrecall.core.bootstrap import Interval
 from semrecall.core.comparison_report import Comparison, Difference
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.estimates import Estimate
+from semrecall.core.estimates import MIN_SHARE, Estimate, check_share, too_few_neighbors
 from semrecall.core.metrics import Metrics
 
 Outcome = Literal["pass", "undecided", "worse"]
@@ -56,25 +56,40 @@ def parse_limit(rule: str | float | Limit) -> Limit:
     )
 
 
-def fail_under(metrics: Metrics, *rules: str | float | Limit) -> Gate:
-    """Is each named mean at least its limit? For example `"semantic_recall=0.95"`."""
+def fail_under(metrics: Metrics, *rules: str | float | Limit, min_share: float = MIN_SHARE) -> Gate:
+    """Is each named mean at least its limit? For example `"semantic_recall=0.95"`.
+
+    A rule on Semantic Recall is undecided unless `min_share` of the queries have a semantic
+    neighbor.
+    """
+    check_share(min_share)
 
     def check(limit: Limit) -> Gate:
         found: Estimate = getattr(metrics, limit.metric)
         bounds = metrics.semantic_recall.bounds if limit.metric == "semantic_recall" else None
         known = None if found.mean is None else bounds or (found.mean, found.mean)
+        if known and (why := _too_few(limit, found, metrics.queries, min_share)):
+            return Gate("undecided", why)
         return _check(limit.metric, found, known, limit.value, sign="")
 
     return _worst(map(check, map(parse_limit, rules)))
 
 
-def max_drop(comparison: Comparison, *rules: str | float | Limit) -> Gate:
-    """Is each named mean at most its limit below the baseline's? For example `"recall=0.01"`."""
+def max_drop(
+    comparison: Comparison, *rules: str | float | Limit, min_share: float = MIN_SHARE
+) -> Gate:
+    """Is each named mean at most its limit below the baseline's? For example `"recall=0.01"`.
+
+    `min_share` is as in `fail_under`.
+    """
+    check_share(min_share)
 
     def check(limit: Limit) -> Gate:
         found: Difference = getattr(comparison, limit.metric)
         # Bounds on one side of the limit settle it, so one failed label does not stop the job.
         known = found.bounds if found.queries else None
+        if known and (why := _too_few(limit, found, comparison.queries, min_share)):
+            return Gate("undecided", why)
         gate = _check(f"the change in {limit.metric}", found, known, 0 - limit.value, "+")
         if gate and (lacking := comparison.missing_from_baseline):
             return Gate(
@@ -85,6 +100,11 @@ def max_drop(comparison: Comparison, *rules: str | float | Limit) -> Gate:
         return gate
 
     return _worst(map(check, map(parse_limit, rules)))
+
+
+def _too_few(limit: Limit, found: Estimate, queries: int, min_share: float) -> str | None:
+    why = limit.metric == "semantic_recall" and too_few_neighbors(found.queries, queries, min_share)
+    return f"{why}. Gate on another recall, or lower min_share" if why else None
 
 
 def _check(what: str, found: Estimate, bounds: Interval | None, floor: float, sign: str) -> Gate:

@@ -9,6 +9,7 @@ import numpy as np
 
 from semrecall.core import picking
 from semrecall.core.arrays import Floats, Ints, defined
+from semrecall.core.bootstrap import SIGNED
 from semrecall.core.estimates import estimate
 from semrecall.core.picking import EQUAL, METRICS, NO_PICK, RECALL, Picks, Quality
 from semrecall.core.tuning_report import Pick, Saving, Savings, Setting, Three, Two
@@ -87,7 +88,8 @@ class Findings:
         if reason:
             return Saving(None, None, None, None, reason)
         before, after = self._held_out_cost(RECALL), self._held_out_cost(goal)
-        change = estimate(self._held_out(goal)[metric] - self._held_out(RECALL)[metric], None)
+        changes = self._held_out(goal)[metric] - self._held_out(RECALL)[metric]
+        change = estimate(changes, None, possible=SIGNED)
         return Saving(
             saving=float(1 - self.costs[trial] / self.costs[baseline]),
             held_out_saving=1 - after / before if before and after is not None else None,

@@ -6,6 +6,7 @@ import numpy as np
 
 from semrecall.core import picking
 from semrecall.core.arrays import Floats
+from semrecall.core.estimates import MIN_SHARE, too_few_neighbors
 from semrecall.core.picking import Picks, Quality
 from semrecall.core.tolerance import Tolerance
 from semrecall.core.tuning import Findings
@@ -31,8 +32,9 @@ class Board:
         target: float,
         tolerance: Tolerance,
         seed: int,
+        min_share: float = MIN_SHARE,
     ) -> None:
-        self.backend, self.target = backend, target
+        self.backend, self.target, self._min_share = backend, target, min_share
         self.trials: list[Trial] = []
         self.costs: Floats = np.empty(0)
         self._journal, self._tolerance, self._semantic = journal, tolerance, semantic
@@ -64,8 +66,18 @@ class Board:
         values = np.stack([self._values(trial) for trial in self.trials])
         return Findings(self.costs, values, self._folds, self.target)
 
+    def too_few_neighbors(self, trial: Trial) -> str | None:
+        return self._too_few(trial, self._semantic(trial))
+
+    def _too_few(self, trial: Trial, semantic: Floats) -> str | None:
+        having, queries = (~np.isnan([semantic, trial.recall])).sum(axis=1).tolist()
+        return too_few_neighbors(having, queries, self._min_share)
+
     def _values(self, trial: Trial) -> Floats:
-        return np.stack([trial.recall, self._semantic(trial), trial.tolerant])
+        semantic = self._semantic(trial)
+        if self._too_few(trial, semantic):
+            semantic = np.full_like(semantic, np.nan)
+        return np.stack([trial.recall, semantic, trial.tolerant])
 
     def _trial(self, params: Params) -> Trial:
         if self._journal is not None and (kept := self._journal.read(params)):

@@ -9,7 +9,7 @@ from semrecall.client.blocking import Client
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.estimates import NO_LABELS
+from semrecall.core.estimates import MIN_SHARE, NO_LABELS, check_share
 from semrecall.core.evaluation import DEFAULT_TOLERANCE
 from semrecall.core.picking import EQUAL, METRICS, NO_PICK, RECALL, SEMANTIC
 from semrecall.core.tolerance import Tolerance, check_tolerance
@@ -41,9 +41,11 @@ class Plan:
     relevant_from: int | None = None
     journals: Path | None = None
     """The folder that keeps the trials of unfinished studies."""
+    min_share: float = MIN_SHARE
 
     def __post_init__(self) -> None:
         check_tolerance(self.tolerance)
+        check_share(self.min_share)
         if not 0 < self.target <= 1:
             raise InvalidInputError(
                 f"the target is {self.target:g} but must be a fraction up to 1, such as 0.95"
@@ -90,7 +92,13 @@ def run_study(backend: Backend, plan: Plan, home: Home | None, display: Display)
             display.say(f"Resuming: {kept:,} trials are kept from an earlier run.")
     semantic = stand_in if buyer else labels.semantic if labels else _unlabelled
     board = Board(
-        backend, journal, semantic, target=plan.target, tolerance=plan.tolerance, seed=plan.seed
+        backend,
+        journal,
+        semantic,
+        target=plan.target,
+        tolerance=plan.tolerance,
+        seed=plan.seed,
+        min_share=plan.min_share,
     )
     with display.progress("Tuning") as update:
         Search(board, update).run(plan.draws, plan.seed)
@@ -162,7 +170,10 @@ def _result(
 ) -> Tuning:
     truth, picked = board.backend.truth, findings.picks.trial[:, 0]
     exact = measured_against(truth, truth.top, plan.tolerance)
-    unlabelled = board.trials[picked[RECALL]].semantic(labels.verdicts)[1] if labels else NO_LABELS
+    for_recall = board.trials[picked[RECALL]]
+    unlabelled = for_recall.semantic(labels.verdicts)[1] if labels else NO_LABELS
+    if not unlabelled and (why := board.too_few_neighbors(for_recall)):
+        unlabelled = f"it is undecided: {why}. To pick all the same, lower --min-share"
     causes = zip((None, unlabelled, exact.no_tolerant_recall), picked, strict=False)
     reasons = Three(*((why or _NO_MARGIN) if trial == NO_PICK else None for why, trial in causes))
     queries = findings.queries()

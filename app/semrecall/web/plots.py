@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from semrecall.core.analysis_report import Analysis
+from semrecall.core.estimates import too_few_neighbors
 from semrecall.core.evaluation import evaluate
 from semrecall.core.metrics import Metrics, Recalls
 from semrecall.core.printing.analysis import binned
@@ -108,7 +109,20 @@ def frontier(runs: Sequence[ScoredRun], cost: str) -> Markup | None:
         ticks = {power: _short(10**power) for power in powers}
     else:
         ticks = {x: _short(x) for x in ticks_between(min(0, cheapest), dearest)}
-    return lines("The three recalls against cost", series, ticks, list(map(_unbeaten, series)))
+    joined = list(map(_unbeaten, series))
+    if semantic_undecided(runs):
+        joined[1] = []
+    return lines("The three recalls against cost", series, ticks, joined)
+
+
+def semantic_undecided(runs: Sequence[ScoredRun]) -> str | None:
+    """Why Semantic Recall cannot say which of these runs is best."""
+    reasons = (
+        too_few_neighbors(found.semantic_recall.queries, found.queries)
+        for scored in runs
+        if (found := scored.recalls) and found.semantic_recall.mean is not None
+    )
+    return next(filter(None, reasons), None)
 
 
 def warm_up() -> None:
