@@ -21,7 +21,9 @@ _MB = 2**20
 
 
 def _split_commas(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return [key for part in value.split(",") if (key := part.strip())]
 
 
 _Keys = Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_commas)]
@@ -42,6 +44,7 @@ class Settings(BaseSettings):
     max_batch_candidates: PositiveInt = 1_000_000
     max_query_candidates: PositiveInt = 10_000
     max_passage_bytes: PositiveInt = _MB
+    max_wait_seconds: float = Field(default=15, gt=0, le=3600)
 
     @field_validator("database_url")
     @classmethod

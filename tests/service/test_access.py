@@ -49,6 +49,12 @@ async def test_every_route_needs_a_key_and_a_read_key_neither_stores_nor_spends(
     await api.get("/healthz")
 
 
+async def test_keys_are_split_at_commas_only(start):
+    api = await start(api_keys="k1, my team dummy key,")
+    for key, status in {"k1": 200, "my team dummy key": 200, "my": 401, "key": 401}.items():
+        await api.get("/v1/datasets", status, headers=bearer(key))
+
+
 def test_only_loopback_may_be_served_without_a_key():
     for host in ("127.0.0.1", "localhost", "::1"):
         check_binding(host, Settings())

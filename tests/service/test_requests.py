@@ -125,7 +125,9 @@ async def test_input_past_a_limit_is_refused_and_input_at_it_is_not(start):
         assert (await send(api, content, headers)).status_code == 413
 
 
-async def test_examples_in_the_api_docs_work_in_their_order(service):
+async def test_examples_in_the_api_docs_work_in_their_order_and_leave_ours_alone(service):
+    await service.batch(queries(1, 2), dataset="faq")
+    ours = await service.get("/v1/datasets/faq")
     schema = await service.get("/openapi.json")
     values = {}
     for path, methods in schema["paths"].items():
@@ -143,3 +145,4 @@ async def test_examples_in_the_api_docs_work_in_their_order(service):
                 assert reply.json()["archived_at"] is None
             assert reply.is_success, (method, path, reply.text)
     assert (await service.client.get("/docs")).status_code == 200
+    assert await service.get("/v1/datasets/faq") == ours

@@ -6,6 +6,8 @@ from fastapi import Body, Path
 
 from semrecall.schemas.values import Name
 
+# The examples change and delete it, so it must be a name that nobody has chosen.
+_DATASET = "semrecall-api-docs-example"
 _QUESTION = "How many days of leave do I get?"
 _PASSAGES = {
     "leave": ("Staff get 25 days of paid leave a year.", 0.83),
@@ -21,7 +23,7 @@ _RUN = {
 }
 
 BATCH = {
-    "dataset": "faq",
+    "dataset": _DATASET,
     "score_kind": "similarity",
     "queries": [
         {
@@ -64,5 +66,5 @@ def body(value: dict[str, Any]) -> Any:
     return Body(openapi_examples={"example": {"value": value}})
 
 
-DatasetName = Annotated[Name, Path(openapi_examples={"example": {"value": "faq"}})]
+DatasetName = Annotated[Name, Path(openapi_examples={"example": {"value": _DATASET}})]
 RunName = Annotated[Name, Path(openapi_examples={"example": {"value": "nprobe-4"}})]

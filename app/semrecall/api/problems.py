@@ -12,11 +12,12 @@ from fastapi.responses import JSONResponse
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
-from semrecall.core.errors import HTTP_STATUS
+from semrecall.core.errors import BUSY_PROBLEM, HTTP_STATUS, BusyError
 from semrecall.core.text import storable
-from semrecall.services.health import is_outage
+from semrecall.services.health import describe_outage
 
 MEDIA_TYPE = "application/problem+json"
+RETRY_SOON = {"Retry-After": "1"}
 _MOST_PROBLEMS = 5
 _ITEMS = {"queries": "query", "candidates": "candidate", "labels": "label"}
 
@@ -39,8 +40,10 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    body = Problem("about:blank", HTTPStatus(status).phrase, status, storable(detail))
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, kind: str = "about:blank"
+) -> JSONResponse:
+    body = Problem(kind, HTTPStatus(status).phrase, status, storable(detail))
     return JSONResponse(asdict(body), status, headers, MEDIA_TYPE)
 
 
@@ -50,6 +53,11 @@ def handle_errors(app: FastAPI) -> None:
         @app.exception_handler(kind)
         async def _ours(_: Request, error: Exception, status: int = status) -> JSONResponse:
             return problem(status, str(error))
+
+    @app.exception_handler(BusyError)
+    async def _busy(_: Request, error: BusyError) -> JSONResponse:
+        detail = f"{error}. Nothing was stored; send it again"
+        return problem(503, detail, RETRY_SOON, BUSY_PROBLEM)
 
     @app.exception_handler(HTTPException)
     async def _http(_: Request, error: HTTPException) -> JSONResponse:
@@ -61,9 +69,9 @@ def handle_errors(app: FastAPI) -> None:
 
 
 def unexpected(error: Exception) -> JSONResponse:
-    if is_outage(error):
-        _log.error("the database is unavailable", extra={"error": type(error).__name__})
-        return problem(503, "the database is unavailable; try again", {"Retry-After": "1"})
+    if outage := describe_outage(error):
+        _log.error(outage, extra={"error": type(error).__name__})
+        return problem(503, outage, RETRY_SOON)
     _log.error("the request raised", exc_info=error)
     return problem(500, "semrecall failed; the server's log has the cause under this request's id")
 

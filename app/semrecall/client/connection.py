@@ -54,7 +54,9 @@ class Connection:
 
             self._embedded = embedded.Embedded(_path(config), self.judges, _path(data_dir))
             self.judges = self.judges and self._embedded.config.panel
-            http = httpx.AsyncClient(transport=self._embedded, base_url="http://127.0.0.1")
+            http = httpx.AsyncClient(
+                transport=self._embedded, base_url="http://127.0.0.1", timeout=timeout
+            )
         self._wire = Wire(http, retries)
 
     async def close(self) -> None:

@@ -1,6 +1,8 @@
 """Requests with retries, and replies as dataclasses or as errors."""
 
 import json
+import math
+import random
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
@@ -9,9 +11,9 @@ from urllib.parse import quote
 import httpx
 import pydantic_core
 from pydantic import TypeAdapter, ValidationError
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
-from semrecall.core.errors import HTTP_STATUS, InvalidInputError, ServiceError
+from semrecall.core.errors import BUSY_PROBLEM, HTTP_STATUS, InvalidInputError, ServiceError
 from semrecall.schemas.values import Name
 
 FIRST_BACKOFF = 0.25
@@ -34,6 +36,10 @@ class _PassingError(ServiceError):
         self.retry_after = int(retry_after) if retry_after.isdecimal() else 0
 
 
+class _BusyError(_PassingError):
+    """The server is at work for others. That is no failure, so it uses up no retry."""
+
+
 class _Body:
     """Sent in pieces, since each layer below would copy a whole one, and can be sent again."""
 
@@ -49,6 +55,7 @@ class Wire:
     def __init__(self, http: httpx.AsyncClient, retries: int) -> None:
         self.http = http
         self._retries = retries
+        self._patience = http.timeout.read or math.inf
         self._server = str(http.base_url.copy_with(userinfo=b"")).rstrip("/")
 
     async def send(
@@ -68,11 +75,20 @@ class Wire:
         request = self.http.build_request(
             method, path, content=content, params=given(params), headers=headers
         )
+        failures = 0
+
+        def give_up(state: RetryCallState) -> bool:
+            nonlocal failures
+            if isinstance(_error_of(state), _BusyError):
+                return not self._retries or (state.seconds_since_start or 0) > self._patience
+            failures += 1
+            return failures > self._retries
+
         retrying = AsyncRetrying(
             retry=retry_if_exception(
                 lambda error: isinstance(error, _PassingError) and (repeatable or not error.arrived)
             ),
-            stop=stop_after_attempt(self._retries + 1),
+            stop=give_up,
             wait=_backoff,
             reraise=True,
         )
@@ -104,16 +120,19 @@ class Wire:
             document = None
         if reply.is_success and isinstance(document, dict):
             return document
-        raise self._error(reply, document.get("detail") if isinstance(document, dict) else None)
+        raise self._error(reply, document if isinstance(document, dict) else {})
 
-    def _error(self, reply: httpx.Response, detail: object) -> Exception:
-        status = reply.status_code
+    def _error(self, reply: httpx.Response, problem: Mapping[str, Any]) -> Exception:
+        status, detail = reply.status_code, problem.get("detail")
         answered = f"{self._server} answered {status} {reply.reason_phrase}"
         if status == 413 or str(detail).endswith("send it in parts"):
             return TooLargeError(detail or answered)
         if status in (429, 502, 503, 504):
             message = f"{answered}: {detail}" if detail else answered
-            return _PassingError(message, status != 429, reply.headers.get("retry-after", ""))
+            retry_after = reply.headers.get("retry-after", "")
+            if problem.get("type") == BUSY_PROBLEM:
+                return _BusyError(message, False, retry_after)
+            return _PassingError(message, status != 429, retry_after)
         if not isinstance(detail, str):
             return ServiceError(f"{answered}, and not as semrecall would; check the URL")
         if status in _ERRORS:
@@ -122,8 +141,16 @@ class Wire:
         return ServiceError(f"{answered}: {detail}{hint}")
 
 
+def _error_of(state: RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
 def _backoff(state: RetryCallState) -> float:
-    asked = getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
+    error = _error_of(state)
+    asked: int = getattr(error, "retry_after", 0)
+    if isinstance(error, _BusyError):
+        # It has waited at the server already. Those turned away together must not return together.
+        return min(asked * random.uniform(1, 3), _LONGEST_BACKOFF)
     return min(max(FIRST_BACKOFF * 2.0 ** (state.attempt_number - 1), asked), _LONGEST_BACKOFF)
 
 

@@ -25,4 +25,10 @@ class ServiceError(SemrecallError):
     """The server cannot be reached, refuses the key, or has failed."""
 
 
+class BusyError(ServiceError):
+    """A request waited too long for its turn. It stored nothing, so it can be sent again."""
+
+
 HTTP_STATUS = {InvalidInputError: 422, NotFoundError: 404, ConflictError: 409}
+BUSY_PROBLEM = "urn:semrecall:busy"
+"""The `type` of the 503 that a `BusyError` becomes."""

@@ -79,7 +79,7 @@ async def summarise(connection: Connection, dataset: Dataset) -> DatasetSummary:
 
 async def change_dataset(context: Context, name: str, patch: DatasetPatch) -> DatasetSummary:
     """Buys nothing. A judge that is new to the panel is asked by the next batch."""
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(name) as connection:
         await locks.lock_cache(connection)
         await locks.lock_dataset(connection, name)
         dataset = await datasets.get(connection, name)

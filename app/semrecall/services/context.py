@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from semrecall.config import Config
 from semrecall.core.learning import Rule
@@ -20,6 +20,14 @@ class Context:
     """Set when the process is asked to end: waits return, and the worker drains."""
     rules: dict[tuple[int, int], tuple[object, Rule]] = field(default_factory=dict)
     """By dataset and revision: the state of its labels, and the consensus learned from them."""
+
+    def for_request(self) -> "Context":
+        return replace(self, database=self.database.for_request(self.settings.max_wait_seconds))
+
+    @asynccontextmanager
+    async def for_worker(self) -> AsyncIterator["Context"]:
+        async with self.database.for_worker() as database:
+            yield replace(self, database=database)
 
 
 @asynccontextmanager

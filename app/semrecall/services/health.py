@@ -3,18 +3,30 @@
 import asyncio
 
 from semrecall.services.context import Context
-from semrecall.store import figures
-from semrecall.store.database import is_outage, ping
+from semrecall.store import disk, figures
+from semrecall.store.database import DATABASE_ERRORS, is_disk_full, is_outage
 from semrecall.store.figures import Figures
 
-__all__ = ["Figures", "check_health", "is_outage", "read_figures"]
+__all__ = ["Figures", "describe_outage", "find_trouble", "read_figures"]
 
 _PATIENCE_SECONDS = 5
+_UNAVAILABLE = "the database is unavailable; try again"
+_FULL = f"{disk.FULL}; free some space, and all goes on"
 
 
-async def check_health(context: Context) -> None:
-    async with asyncio.timeout(_PATIENCE_SECONDS):
-        await ping(context.database)
+async def find_trouble(context: Context) -> str | None:
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            return _FULL if await context.database.is_full() else None
+    except DATABASE_ERRORS:
+        return _UNAVAILABLE
+
+
+def describe_outage(error: Exception) -> str | None:
+    """None if the fault is ours, and not the database's."""
+    if is_disk_full(error):
+        return _FULL
+    return _UNAVAILABLE if is_outage(error) else None
 
 
 async def read_figures(context: Context) -> Figures:

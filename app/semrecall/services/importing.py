@@ -23,7 +23,7 @@ _BINARY: _Scale = {0: None, 1: None}
 
 
 async def import_labels(context: Context, name: str, request: ImportRequest) -> ImportReport:
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(name) as connection:
         await locks.lock_dataset(connection, name)
         dataset = await datasets.get(connection, name)
         source = await _source(connection, dataset, request)

@@ -113,7 +113,7 @@ async def _submit(
     for query_id in sorted(wanted):
         standing = wanted[query_id].standing
         digest.update(repr((standing.roles.tobytes(), standing.stand_ins)).encode())
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(loaded.dataset.name) as connection:
         await locks.lock_cache(connection)
         await locks.lock_dataset(connection, loaded.dataset.name)
         if (await datasets.get(connection, loaded.dataset.name)).id != loaded.dataset.id:

@@ -22,7 +22,7 @@ from semrecall.store.reviews import Review
 
 async def next_pair(context: Context, name: str, reviewer: str) -> ReviewPair | None:
     """The same pair until it is answered or skipped. None when nothing is left."""
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(name) as connection:
         dataset, _ = await _open(connection, name, reviewer)
         for review in await reviews.read(connection, dataset, reviewer):
             if review.state == "held":
@@ -38,7 +38,7 @@ async def answer(
     context: Context, name: str, reviewer: str, query_id: str, doc_id: str, grade: int
 ) -> Reveal:
     """Store the reviewer's grade for the pair that they hold. Sending it twice does no harm."""
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(name) as connection:
         dataset, source = await _open(connection, name, reviewer)
         rubric = dataset.settings.rubric
         if grade not in rubric.scale:
@@ -69,7 +69,7 @@ async def answer(
 
 async def skip(context: Context, name: str, reviewer: str, query_id: str, doc_id: str) -> None:
     """The pair is left to other reviewers."""
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(name) as connection:
         dataset, _ = await _open(connection, name, reviewer)
         review = await _offered(connection, dataset, reviewer, query_id, doc_id)
         _check_unanswered(review)
@@ -78,7 +78,7 @@ async def skip(context: Context, name: str, reviewer: str, query_id: str, doc_id
 
 async def undo(context: Context, name: str, reviewer: str) -> ReviewPair | None:
     """Take back the reviewer's last answer. Its pair is their next, unless its text has changed."""
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(name) as connection:
         dataset, source = await _open(connection, name, reviewer)
         own = await reviews.read(connection, dataset, reviewer)
         answers = [review for review in own if review.state == "answered"]

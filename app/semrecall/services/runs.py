@@ -12,7 +12,7 @@ from semrecall.store.runs import Run
 
 
 async def save_run(context: Context, name: str, run_name: str, request: RunRequest) -> RunSummary:
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(name) as connection:
         await locks.lock_dataset(connection, name)
         dataset = await datasets.get(connection, name)
         check_has_recalls(dataset)

@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 async def submit(context: Context, request: BatchRequest, idempotency_key: str | None) -> UUID:
     request_hash = await asyncio.to_thread(_digest, request) if idempotency_key else None
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(request.dataset) as connection:
         await locks.lock_cache(connection)
         if idempotency_key and (first := await _repeat(connection, idempotency_key, request_hash)):
             return first

@@ -29,6 +29,7 @@ _SOCKET = ".s.PGSQL.5432"
 _START_SECONDS = 300  # recovery after a crash can take a while
 _STOP_SECONDS = 60
 _EXIT_SECONDS = 10
+_LEAST_FREE_BYTES = 2**20
 
 
 def program(name: str) -> Path:
@@ -73,6 +74,9 @@ class EmbeddedPostgres:
             if self._is_running():
                 self._stop()
             shutil.rmtree(self._sockets, ignore_errors=True)
+
+    def is_full(self) -> bool:
+        return shutil.disk_usage(self._home).free < _LEAST_FREE_BYTES
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -124,6 +128,7 @@ class EmbeddedPostgres:
             "listen_addresses": "",
             "port": 5432,
             "unix_socket_directories": self._sockets,
+            "max_connections": 300,
             "shared_buffers": "256MB",
             "max_wal_size": "4GB",
             "autovacuum_naptime": "10s",

@@ -4,7 +4,16 @@ To stay clear of deadlocks, take them in this order: the cache, an idempotency k
 lanes (sorted), a row of `batches`, and then rows of `budgets` (sorted).
 """
 
-from semrecall.store.database import Connection, sql
+import asyncio
+import math
+import time
+from datetime import timedelta
+
+from sqlalchemy.exc import DBAPIError
+
+from semrecall.store.database import Connection, is_lock_timeout, sql
+
+_PURGE_QUEUES_SECONDS = 1.0
 
 
 async def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
@@ -14,7 +23,34 @@ async def lock(connection: Connection, name: str, *, shared: bool = False) -> No
 
 async def lock_cache(connection: Connection, *, to_purge: bool = False) -> None:
     """Keep a purge from removing the texts, labels and judges that we are about to rely on."""
-    await lock(connection, "cache", shared=not to_purge)
+    if to_purge:
+        await _lock_cache_alone(connection)
+    else:
+        await lock(connection, "cache", shared=True)
+
+
+async def _lock_cache_alone(connection: Connection) -> None:
+    """While a purge is in the lock's queue, all who come later wait. So it steps out in between."""
+    ((timeout,),) = await sql(connection, "SELECT current_setting('lock_timeout')::interval")
+    allowed = timeout.total_seconds() or math.inf
+    deadline, turn = time.monotonic() + allowed, min(_PURGE_QUEUES_SECONDS, allowed / 3)
+    while True:
+        try:
+            async with connection.begin_nested():
+                await _set_timeout(connection, timedelta(seconds=turn))
+                await lock(connection, "cache")
+            break
+        except DBAPIError as error:
+            if not is_lock_timeout(error) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(turn)
+    # From here on others wait for us, so we must give up well before they would.
+    await _set_timeout(connection, timeout / 3)
+
+
+async def _set_timeout(connection: Connection, wait: timedelta) -> None:
+    milliseconds = math.ceil(1000 * wait.total_seconds())
+    await sql(connection, "SELECT set_config('lock_timeout', :ms, true)", ms=str(milliseconds))
 
 
 async def lock_dataset(connection: Connection, name: str) -> None:

@@ -13,9 +13,9 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
 from semrecall.access import READ_ONLY_KEY
-from semrecall.core.errors import HTTP_STATUS
+from semrecall.core.errors import HTTP_STATUS, BusyError
 from semrecall.services.context import Context
-from semrecall.services.health import is_outage
+from semrecall.services.health import describe_outage
 from semrecall.web import visitors
 from semrecall.web.links import Links, see_other
 from semrecall.web.rendering import render
@@ -109,8 +109,10 @@ async def _explain(request: Request, error: Exception) -> Response:
         status, detail = 422, f"{field}: {first['msg'].removeprefix('Value error, ')}"
     elif known := [code for kind, code in HTTP_STATUS.items() if isinstance(error, kind)]:
         status, detail = known[0], str(error)
-    elif is_outage(error):
-        status, detail = 503, "the database is unavailable; try again"
+    elif isinstance(error, BusyError):
+        status, detail = 503, f"{error}; try again"
+    elif outage := describe_outage(error):
+        status, detail = 503, outage
     else:
         raise error
     return await page(request, "error.html", status, title=HTTPStatus(status).phrase, detail=detail)
@@ -118,7 +120,7 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 async def _context(request: Request) -> Context:
     context: Context = request.app.state.context
-    return context
+    return context.for_request()
 
 
 Service = Annotated[Context, Depends(_context)]

@@ -24,6 +24,11 @@ _log = logging.getLogger(__name__)
 
 async def run_worker(context: Context) -> None:
     """Until `context.stopping` is set and the calls in flight are stored. Do not cancel it."""
+    async with context.for_worker() as own:
+        await _work(own)
+
+
+async def _work(context: Context) -> None:
     worker_id = uuid4()
     closer = Closer(context)
     configs = {entrypoint(config): config for config in reversed([*context.config.judges.values()])}

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from semrecall.api.problems import RETRY_SOON
 from semrecall.api.routing import Service, new_router
 from semrecall.services import health
 from semrecall.services.health import Figures
@@ -14,8 +15,9 @@ router = new_router("", "operations")
 
 @open_router.get("/healthz")
 async def healthz(service: Service) -> dict[str, str]:
-    """200 while the database answers. Needs no key."""
-    await health.check_health(service)
+    """200 while the database answers and has space, or else 503 with the cause. Needs no key."""
+    if trouble := await health.find_trouble(service):
+        raise HTTPException(503, trouble, RETRY_SOON)
     return {"status": "ok"}
 
 

@@ -17,7 +17,7 @@ router = new_router("/v1/datasets/{name}/review", "review")
 
 _REVIEWER = {"reviewer": "ann"}
 # The draws follow from the names, so this is the first pair of the example dataset.
-_PAIR = _REVIEWER | {"query_id": "q1", "doc_id": "leave"}
+_PAIR = _REVIEWER | {"query_id": "q1", "doc_id": "carry-over"}
 _Reviewer = Annotated[ReviewerRequest, examples.body(_REVIEWER)]
 
 
