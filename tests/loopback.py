@@ -126,6 +126,8 @@ class Provider:
         self.respond = respond
         self.delay = delay
         self.calls: list[Call] = []
+        self.documents: dict[str, Any] = {}
+        """The JSON that a GET of each path gives."""
         self.in_flight = 0
         self.peak_in_flight = 0
 
@@ -151,6 +153,8 @@ class Provider:
         await web.SockSite(self._runner, listener, backlog=2048).start()
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
+        if request.method == "GET" and request.path in self.documents:
+            return web.json_response(self.documents[request.path])
         body = json.loads(await request.content.read() or "{}")
         if body.get("messages") == []:  # how some clients ask for the rate limit's headers
             return web.json_response({"error": {"message": "messages is empty"}}, status=400)
@@ -199,6 +203,8 @@ def _write_reply(call: Call, reply: Reply) -> web.Response:
     input_tokens = reply.input_tokens
     if input_tokens is None:
         input_tokens = max(100, (len(call.query) + len(call.passage)) // 4)
+        if call.wire == "openai":  # words after the passages are how a judge tests for a cut
+            input_tokens += len(call.body["messages"][-1]["content"].rpartition(">")[2].split())
     return web.json_response(_BODIES[call.wire](reply, reply.model or call.model, input_tokens))
 
 

@@ -9,6 +9,7 @@ from semrecall.judges.config import JudgeConfig
 from semrecall.judges.providers.catalog import PROVIDERS
 
 LOCAL = {"provider": "local", "model": "google/flan-t5-base"}
+MANUAL = (Path(__file__).parents[2] / "docs" / "judges.md").read_text()
 
 
 def config(**settings):
@@ -40,6 +41,10 @@ def test_limit_must_be_positive_and_finite(key, value):
         ({"params": {"temperature": float("nan")}}, "nan|finite"),
         ({"params": {"stop": "\0"}}, "NUL"),
         ({"deployment": "d"}, "only for provider azure"),
+        ({"api_version": "v1beta"}, "only for provider azure or gemini or vertex"),
+        ({"provider": "gemini", "api_version": "../v1"}, "api_version"),
+        ({"provider": "gemini", "response_format": "json_object"}, "only for provider openai"),
+        ({"params": {"response_format": {"type": "json_object"}}}, 'response_format = "json_o'),
         ({"provider": "azure"}, "needs base_url"),
         ({"provider": "vertex"}, "needs `project`"),
         ({"provider": "vertex", "api_key_env": "K", "location": "eu"}, "needs `project`"),
@@ -75,8 +80,22 @@ def test_usual_key_is_used_only_without_a_base_url():
 
 
 def test_manuals_examples_are_valid():
-    manual = (Path(__file__).parents[2] / "docs" / "judges.md").read_text()
-    examples = tomllib.loads("\n".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)))
-    providers = {JudgeConfig(**table).provider for table in examples["judges"].values()}
-    assert providers == set(PROVIDERS)
-    assert [key for key in JudgeConfig.model_fields if f"`{key}`" not in manual] == []
+    assert {example.provider for example in examples().values()} == set(PROVIDERS)
+    assert [key for key in JudgeConfig.model_fields if f"`{key}`" not in MANUAL] == []
+
+
+@pytest.mark.parametrize(
+    "name", ["luna", "haiku", "azure", "foundry", "vllm", "ollama", "llamacpp", "deepseek"]
+)
+def test_manuals_example_turns_thinking_off_as_the_cost_table_assumes(name):
+    example = examples()[name]
+    assert config(params=example.params).max_output_tokens == 64
+
+
+def test_manuals_openrouter_example_denies_data_collection():
+    assert examples()["openrouter"].params["provider"]["data_collection"] == "deny"
+
+
+def examples():
+    tables = tomllib.loads("\n".join(re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)))
+    return {name: JudgeConfig(**table) for name, table in tables["judges"].items()}

@@ -11,7 +11,7 @@ from semrecall.core.answers import Pair, Remedy
 from semrecall.core.rubric import GRADED
 from semrecall.judges import retry
 from semrecall.judges.failures import FAILURES
-from tests.judges.common import KEY, ONE_PER_SDK, PAIR
+from tests.judges.common import KEY, ONE_PER_SDK, PAIR, PRICES
 from tests.loopback import Reply, in_turn
 
 RETRY, FAIL, PAUSE = Remedy.RETRY, Remedy.FAIL_PAIR, Remedy.PAUSE_JUDGE
@@ -34,6 +34,19 @@ def finished(reason):
     return ok(candidates=[{"finishReason": reason, "continuationToken": "YQ=="}])
 
 
+def coded(http_status, error_code):
+    return error(http_status, details={"error_code": error_code})
+
+
+def wrapped(http_status, raw, **metadata):
+    metadata |= {"raw": raw, "provider_name": "Upstream"}
+    return error(http_status, "Provider returned error", code=http_status, metadata=metadata)
+
+
+def upstream(message, **fields):
+    return json.dumps({"error": {"message": message, "type": "invalid_request_error", **fields}})
+
+
 ROWS = {
     "openai": [
         *[(error(status), "server_error", RETRY) for status in (408, 409, 502, 503)],
@@ -54,6 +67,7 @@ ROWS = {
         (error(400, "something new"), "rejected", FAIL),
         (error(400, "bad input: <query>unknown parameter"), "rejected", FAIL),
         (ok(choices=[{"finish_reason": "content_filter"}]), "refused", FAIL),
+        (ok(choices=[{"finish_reason": "insufficient_system_resource"}]), "server_error", RETRY),
         # OpenRouter
         (error(402, headers={"Retry-After": "1"}), "rate_limited", RETRY),
         (error(402), "quota", PAUSE),
@@ -102,6 +116,18 @@ ROWS = {
         (error(400, "Your credit balance is too low"), "quota", PAUSE),
         (error(400, "You have reached your specified API usage limits"), "quota", PAUSE),
         (error(429, details={"error_code": "enforced_spend_limit_reached"}), "quota", PAUSE),
+        (coded(429, "contract_spend_limit_reached"), "quota", PAUSE),
+        (coded(429, "ramp_limit_exceeded"), "rate_limited", RETRY),
+        (coded(400, "organization_on_hold"), "forbidden", PAUSE),
+        (coded(400, "cmek_key_disabled"), "forbidden", PAUSE),
+        (coded(400, "cmek_key_network_blocked"), "forbidden", PAUSE),
+        (coded(400, "cmek_not_approved"), "forbidden", PAUSE),
+        (coded(503, "cmek_key_unreachable"), "server_error", RETRY),
+        (coded(400, "claude_code_key_creator_not_member"), "forbidden", PAUSE),
+        (coded(400, "workspace_policy_violation"), "forbidden", PAUSE),
+        (coded(400, "inference_geo_required"), "bad_parameter", PAUSE),
+        (coded(400, "request_body_timeout"), "server_error", RETRY),
+        (coded(400, "something_new"), "rejected", FAIL),
         (error(413), "too_long", FAIL),
         (error(400, "prompt is too long: 300000 tokens"), "too_long", FAIL),
         (ok(stop_reason="model_context_window_exceeded"), "too_long", FAIL),
@@ -138,6 +164,45 @@ async def test_rejected_setting_pauses_and_is_named(provider, params, message, j
     answer = await judge_for(provider, params=params).ask(PAIR, GRADED)
     assert (answer.error, answer.remedy) == ("bad_parameter", PAUSE)
     assert message in answer.detail
+
+
+async def test_openrouter_error_is_read_from_the_upstream_reply(judge_for, server, impatient):
+    judge = judge_for(params={"provider": {"require_parameters": True, "only": ["upstream"]}})
+    too_long = upstream("This model's maximum context length is 8192 tokens")
+    no_credit = upstream("no", code="insufficient_quota")
+    for reply, code in [
+        (wrapped(400, too_long), "too_long"),
+        (wrapped(400, json.loads(too_long)), "too_long"),
+        (wrapped(400, f"[{too_long}]"), "too_long"),
+        (ok(**wrapped(400, too_long).content), "too_long"),
+        (wrapped(400, upstream("no", code="content_filter")), "refused"),
+        (wrapped(400, upstream("Unsupported parameter: 'seed'")), "bad_parameter"),
+        (wrapped(400, "this provider reads only English"), "rejected"),
+        (wrapped(400, None), "rejected"),
+        (wrapped(429, no_credit, is_byok=False), "rate_limited"),
+        (wrapped(429, no_credit, is_byok=True), "quota"),
+        (error(400, "provider: Unrecognized key: 'onyl'"), "bad_parameter"),
+    ]:
+        server.respond = in_turn(reply)
+        assert (await judge.ask(PAIR, GRADED)).error == code, reply
+    server.respond = in_turn(wrapped(400, upstream(f"Cannot process {PAIR.passage}")))
+    assert (await judge.ask(PAIR, GRADED)).detail.endswith("(HTTP 400: Cannot process [text])")
+
+
+async def test_plain_word_in_params_does_not_make_an_odd_pair_pause_the_judge(judge_for, server):
+    server.respond = in_turn(error(400, "The user message has an invalid type of character"))
+    judge = judge_for(params={"user": "team", "thinking": {"type": "disabled"}})
+    assert (await judge.ask(PAIR, GRADED)).remedy is FAIL
+
+
+@pytest.mark.parametrize("provider", ["openai", "azure"])
+async def test_400_for_a_reached_output_cap_is_cut_off_at_an_unknown_cost(
+    provider, judge_for, server
+):
+    message = "Could not finish the message because max_tokens or model output limit was reached."
+    server.respond = in_turn(error(400, message))
+    answer = await judge_for(provider, prices=PRICES).ask(PAIR, GRADED)
+    assert (answer.error, answer.remedy, answer.usage.cost_usd) == ("cut_off", FAIL, None)
 
 
 async def test_each_form_of_retry_after_is_read(judge_for, server, impatient):

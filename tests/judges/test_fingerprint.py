@@ -48,6 +48,7 @@ def test_released_keys_never_change():
         {"cache_id": "a"},
         {"params": {"seed": 1}},
         {"explain": True},
+        {"response_format": "json_object"},
         {"revision": 1},
         {"max_passage_chars": 100},
     ],
@@ -62,6 +63,9 @@ def test_what_can_change_an_answer_changes_the_keys(change):
     [
         ({}, {"api_key_env": "K", "concurrency": 9, "requests_per_minute": 5, "timeout": 1}),
         ({}, {"tokens_per_minute": 5, "max_output_tokens": 9, "prices": {"input": 1, "output": 1}}),
+        ({}, {"response_format": "json_schema"}),
+        ({"provider": "gemini"}, {"provider": "gemini", "api_version": "v1beta"}),
+        ({"provider": "anthropic"}, {"provider": "anthropic", "api_key_header": "x-api-key"}),
         ({}, {"base_url": "https://API.openai.com:443/v1/"}),
         ({"base_url": URL}, {"base_url": "http://localhost:8000/v1//"}),
         ({"base_url": URL, "cache_id": "a"}, {"base_url": "http://moved/v1", "cache_id": "a"}),

@@ -14,7 +14,7 @@ from semrecall.core.rubric import BINARY, GRADED, Rubric
 from semrecall.judges import prompt
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.hosted import HostedJudge
-from semrecall.judges.providers import vertex
+from semrecall.judges.providers import anthropic, openai, vertex
 from semrecall.judges.providers.gemini import GenerateContent
 from semrecall.judges.registry import open_judge
 from tests.judges.common import CALL_COST, KEY, ONE_PER_SDK, PAIR, PRICES, PROVIDERS
@@ -131,6 +131,7 @@ async def test_request_holds_the_prompt_the_schema_the_cap_and_no_more(provider,
         "gemini": {
             "systemInstruction": {"role": "user", "parts": [{"text": system}]},
             "contents": [{"role": "user", "parts": [{"text": user}]}],
+            "store": False,
             "generationConfig": {
                 "responseMimeType": "application/json",
                 "responseJsonSchema": schema,
@@ -163,6 +164,94 @@ async def test_param_that_google_lacks_is_named_before_any_call(judge_for, serve
     assert not server.calls
 
 
+@pytest.mark.parametrize(
+    ("provider", "settings", "store"),
+    [
+        ("openai", {"model": "gpt-6-luna"}, False),
+        ("openai", {"model": "gpt-6-luna", "params": {"store": True}}, True),
+        ("openai", {"model": "gpt-oss-20b"}, None),
+        ("azure", {"model": "gpt-6-luna"}, None),
+        ("gemini", {}, False),
+        ("gemini", {"params": {"store": True}}, True),
+        ("vertex", {}, None),
+    ],
+)
+async def test_providers_that_may_log_are_asked_not_to(
+    provider, settings, store, judge_for, server
+):
+    assert (await judge_for(provider, **settings).ask(PAIR, GRADED)).grade == 2
+    assert server.calls[0].body.get("store") is store
+
+
+@pytest.mark.parametrize(
+    ("base_url", "model", "asked"),
+    [
+        (None, "ft:mine", True),
+        ("https://eu.api.openai.com/v1", "ft:mine", True),
+        ("https://notapi.openai.com/v1", "ft:mine", False),
+        ("https://openrouter.ai/api/v1", "gpt-6-luna", False),
+    ],
+)
+def test_any_model_at_openais_addresses_is_asked_not_to_log(base_url, model, asked):
+    config = JudgeConfig(provider="openai", model=model, base_url=base_url)
+    assert openai.reaches_openai(config) is asked
+
+
+@pytest.mark.parametrize("provider", ["openai", "gemini"])
+@pytest.mark.parametrize(
+    "rejection",
+    [
+        Reply.error(400, [{"error": {"message": 'Unknown name "store": Cannot find field.'}}]),
+        Reply.error(400, {"error": {"message": "Unrecognized request argument supplied: store"}}),
+        Reply.error(422, {"detail": [{"loc": ["body", "store"], "msg": "Not permitted"}]}),
+    ],
+)
+async def test_server_that_rejects_store_is_not_sent_it_again(
+    provider, rejection, judge_for, server
+):
+    server.respond = lambda call: rejection if "store" in call.body else Reply.grade(1)
+    judge = judge_for(provider, model="gpt-6-luna")
+    answers = [await judge.ask(PAIR, GRADED) for _ in range(2)]
+    assert [(answer.grade, answer.usage.calls) for answer in answers] == [(1, 2), (1, 1)]
+
+
+@pytest.mark.parametrize("echo", ["Dogs are not allowed in the store", '{"store": false} unknown'])
+async def test_error_that_echoes_the_request_does_not_turn_logging_on(echo, judge_for, server):
+    server.respond = in_turn(Reply.error(400, {"error": {"message": echo}}), Reply.grade(1))
+    judge = judge_for(model="gpt-6-luna")
+    for _ in range(2):
+        await judge.ask(PAIR, GRADED)
+    assert [call.body.get("store") for call in server.calls] == [False, False]
+
+
+async def test_server_without_schemas_works_with_the_setting_that_its_failure_names(
+    judge_for, server
+):
+    unavailable = {"error": {"message": "This response_format type is unavailable now"}}
+    server.respond = lambda call: (
+        Reply.grade(1)
+        if call.body["response_format"] == {"type": "json_object"}
+        else Reply.error(400, unavailable)
+    )
+    assert 'response_format = "json_object"' in (await judge_for().ask(PAIR, GRADED)).detail
+    assert (await judge_for(response_format="json_object").ask(PAIR, GRADED)).grade == 1
+
+
+def test_openrouter_is_told_not_to_shorten_a_prompt():
+    config = JudgeConfig(provider="openai", model="m", base_url="https://openrouter.ai/api/v1")
+    plugins = openai.fixed_fields(config, {})["plugins"]
+    assert plugins == [{"id": "context-compression", "enabled": False}]
+
+
+@pytest.mark.parametrize(
+    ("key", "header"), [(KEY, {"x-api-key": KEY}), ("eyJ.a.b", {"authorization": "Bearer eyJ.a.b"})]
+)
+def test_foundry_gets_a_key_as_x_api_key_and_a_token_as_bearer(key, header):
+    url = "https://my-resource.services.ai.azure.com/anthropic"
+    config = JudgeConfig(provider="anthropic", model="m", base_url=url)
+    assert anthropic.key_header(config, key) == header
+
+
 async def test_output_cap_takes_the_name_that_the_server_wants(judge_for, server):
     old_name = {"code": "unsupported_parameter", "message": "'max_tokens' is not supported"}
     server.respond = lambda call: (
@@ -179,6 +268,7 @@ async def test_output_cap_takes_the_name_that_the_server_wants(judge_for, server
     [
         ("openai", {}, "/chat/completions", "authorization"),
         ("anthropic", {}, "/v1/messages", "authorization"),
+        ("anthropic", {"api_key_header": "x-api-key"}, "/v1/messages", "x-api-key"),
         ("azure", {}, "/openai/v1/chat/completions", "api-key"),
         (
             "azure",
@@ -187,6 +277,18 @@ async def test_output_cap_takes_the_name_that_the_server_wants(judge_for, server
             "api-key",
         ),
         ("gemini", {}, "/v1/models/m:generateContent", "x-goog-api-key"),
+        (
+            "gemini",
+            {"api_version": "v1alpha"},
+            "/v1alpha/models/m:generateContent",
+            "x-goog-api-key",
+        ),
+        (
+            "gemini",
+            {"model": "gemini-flash-latest"},
+            "/v1beta/models/gemini-flash-latest:generateContent",
+            "x-goog-api-key",
+        ),
         ("vertex", {}, "/v1/publishers/google/models/m:generateContent", "x-goog-api-key"),
         (
             "vertex",
@@ -345,11 +447,42 @@ async def test_reply_without_usage_has_an_unknown_cost(judge_for, server):
     assert answer == Grade(1, "m", Usage(1, cost_usd=None))
 
 
-async def test_prompt_that_the_server_cut_silently_is_not_graded(judge_for, server):
-    server.respond = in_turn(Reply.grade(0, input_tokens=2048), Reply.grade(0, input_tokens=3100))
-    judge, long = judge_for(), Pair("q", "cat " * 2900)
-    assert (await judge.ask(long, GRADED)).error == "too_long"
-    assert (await judge.ask(long, GRADED)).grade == 0
+def billed(**usage):
+    choices = [{"message": {"content": ANSWER}}]
+    return Reply.error(200, {"choices": choices, "usage": {"prompt_tokens": 100, **usage}})
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"completion_tokens": 2005, "completion_tokens_details": {"reasoning_tokens": 2000}},
+        {"completion_tokens": 5, "completion_tokens_details": {"reasoning_tokens": 2000}},
+        {"completion_tokens": 5, "total_tokens": 2105},
+        {
+            "completion_tokens": 5,
+            "completion_tokens_details": {"reasoning_tokens": 2000},
+            "total_tokens": 2105,
+        },
+    ],
+)
+async def test_reasoning_counts_once_within_or_beside_the_completion(usage, judge_for, server):
+    server.respond = in_turn(billed(**usage))
+    assert (await judge_for().ask(PAIR, GRADED)).usage.output_tokens == 2005
+
+
+async def test_charge_that_the_reply_states_is_the_cost(judge_for, server):
+    upstream = {"cost_details": {"upstream_inference_cost": 0.5}}
+    priced, unpriced = judge_for(prices=PRICES), judge_for()
+    for judge, usage, cost in [
+        (unpriced, {"cost": 0.25}, 0.25),
+        (priced, {"cost": 0}, 0),
+        (priced, {"cost": 0.25, "is_byok": False, **upstream}, 0.25),
+        (priced, {"cost": 0.25, "is_byok": True, **upstream}, 0.75),
+        (unpriced, {"cost": 0.25, "is_byok": True}, None),
+        *[(priced, {"cost": odd}, CALL_COST) for odd in (-1, "1", True, {}, float("nan"))],
+    ]:
+        server.respond = in_turn(billed(completion_tokens=5, **usage))
+        assert (await judge.ask(PAIR, GRADED)).usage.cost_usd == pytest.approx(cost), usage
 
 
 async def test_long_passage_is_cut_and_marked(judge_for, server):

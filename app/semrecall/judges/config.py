@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -39,8 +39,11 @@ _RESERVED_PARAMS = {
     "the prompt comes from the rubric": (
         "messages contents system system_instruction cached_content prefill continuation_token"
     ),
+    'for a server without JSON schemas, set the judge\'s `response_format = "json_object"`': (
+        "response_format"
+    ),
     "the reply's format is fixed": (
-        "response_format response_mime_type response_schema response_json_schema output_format "
+        "response_mime_type response_schema response_json_schema output_format "
         "response_modalities modalities stream stream_options"
     ),
     "one call buys one answer, at a cost known beforehand": (
@@ -92,7 +95,9 @@ class JudgeConfig(BaseModel):
     prices: Prices | None = None
 
     deployment: _Name | None = None
-    api_version: _Name | None = None
+    api_version: Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=200)] | None = None
+    api_key_header: Literal["authorization", "x-api-key"] | None = None
+    response_format: Literal["json_schema", "json_object"] | None = None
     project: _Name | None = None
     location: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] | None = None
 
@@ -109,6 +114,10 @@ class JudgeConfig(BaseModel):
     def endpoint(self) -> str | None:
         """Where calls go. None for a local judge, and where Vertex derives it from `location`."""
         return self.base_url or self.traits.address
+
+    def is_under(self, domain: str) -> bool:
+        """Whether calls go to that host, or to one of its subdomains."""
+        return f".{urlsplit(self.endpoint or '').hostname}".endswith(f".{domain}")
 
     @property
     def key_variable(self) -> str | None:
@@ -193,10 +202,10 @@ class JudgeConfig(BaseModel):
     def _check_provider(self) -> Self:
         if self.provider == "local":
             self._check_local()
-        for owner, traits in PROVIDERS.items():
-            for key in traits.own_settings:
-                if getattr(self, key) is not None and self.provider != owner:
-                    raise ValueError(f"`{key}` is only for provider {owner}")
+        for key in type(self).model_fields:
+            owners = [name for name, traits in PROVIDERS.items() if key in traits.own_settings]
+            if owners and self.provider not in owners and getattr(self, key) is not None:
+                raise ValueError(f"`{key}` is only for provider {' or '.join(owners)}")
         if self.provider == "azure" and not (self.base_url and self.api_key_env):
             raise ValueError(
                 "an azure judge needs base_url (https://RESOURCE.openai.azure.com) and api_key_env"

@@ -12,6 +12,7 @@ Code = Literal[
     "connection",
     "malformed",
     "cap_renamed",
+    "store_unknown",
     "refused",
     "cut_off",
     "too_long",
@@ -42,6 +43,10 @@ FAILURES: dict[Code, tuple[Remedy, str]] = {
     "cap_renamed": (
         Remedy.RETRY,
         "The server calls the output cap max_completion_tokens. Later calls use that name.",
+    ),
+    "store_unknown": (
+        Remedy.RETRY,
+        "The server does not take `store`, which asks it not to log. Later calls leave it out.",
     ),
     "refused": (
         Remedy.FAIL_PAIR,
@@ -83,6 +88,8 @@ FAILURES: dict[Code, tuple[Remedy, str]] = {
         "The model does not take one of the settings. Change or remove it in the judge's params.",
     ),
 }
+ADAPTED: tuple[Code, ...] = ("cap_renamed", "store_unknown")
+"""The judge has changed its request to suit the server, so each of these comes only at first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,3 +102,5 @@ class Trouble:
     message: str = ""
     """The provider's own words, which may echo the key or the pair."""
     retry_after: float | None = None
+    advice: str = ""
+    """Replaces the code's usual words, where the cause is known more exactly."""

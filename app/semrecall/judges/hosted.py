@@ -81,16 +81,18 @@ class HostedJudge:
         return question.send
 
     def _usage(self, outcome: Outcome) -> Usage:
-        tokens = outcome.tokens
+        tokens, cost = outcome.tokens, outcome.cost_usd
         if tokens is None:
-            return Usage(calls=1, cost_usd=None)
-        if not any(tokens):
+            return Usage(calls=1, cost_usd=cost)
+        if cost is None and not any(tokens):
             return Usage(calls=1)
-        cost = prices.cost_usd(self._config, tokens, outcome.model, outcome.tier)
+        if cost is None:
+            cost = prices.cost_usd(self._config, tokens, outcome.model, outcome.tier)
         return Usage(1, tokens.input, tokens.output, cost)
 
     def _failure(self, trouble: Trouble, texts: Sequence[str]) -> Failure:
         remedy, detail = FAILURES[trouble.code]
+        detail = trouble.advice or detail
         if trouble.code == "bad_key":
             variable = self._config.key_variable
             detail += (

@@ -9,6 +9,7 @@ from semrecall.core.answers import Answer, Failure, Pair
 from semrecall.core.errors import SetupError
 from semrecall.core.rubric import GRADED
 from semrecall.judges.config import JudgeConfig
+from semrecall.judges.failures import ADAPTED
 from semrecall.judges.registry import open_judge
 
 _PAIR = Pair("At what temperature does water boil?", "At sea level, water boils at 100 degrees C.")
@@ -50,8 +51,9 @@ async def _ask(config: JudgeConfig) -> tuple[Answer, float]:
     try:
         began = time.monotonic()
         (answer,) = await judge.ask([_PAIR], GRADED)
-        if isinstance(answer, Failure) and answer.error == "cap_renamed":
-            (answer,) = await judge.ask([_PAIR], GRADED)
+        for _ in ADAPTED:
+            if isinstance(answer, Failure) and answer.error in ADAPTED:
+                (answer,) = await judge.ask([_PAIR], GRADED)
         return answer, time.monotonic() - began
     finally:
         await judge.aclose()

@@ -1,6 +1,7 @@
 """Anthropic's Messages API."""
 
 import re
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -28,6 +29,11 @@ from semrecall.judges.providers.base import (
 _API_VERSION = "2026-10-21"
 """The version whose bodies this file writes and reads."""
 _NO_CREDIT = re.compile(r"credit balance is too low|usage limits")
+_ACCOUNT_BLOCKED = re.compile(
+    r"^(organization_|cmek_|user_profile_|claude_code_|workspace_policy_violation)"
+)
+"""Error codes that come as a 400, though no request of the account can succeed."""
+_SET_GEO = "Set inference_geo in the judge's params, or give the workspace a default."
 _STOPS: dict[str, Code] = {
     "refusal": "refused",
     "max_tokens": "cut_off",
@@ -37,6 +43,13 @@ _STOPS: dict[str, Code] = {
 
 def connect(config: JudgeConfig, key: str | None) -> Provider:
     return Messages(config, key)
+
+
+def key_header(config: JudgeConfig, key: str) -> dict[str, str]:
+    """Microsoft Foundry takes only an Entra ID token, which is a JWT, as a bearer token."""
+    foundry_key = config.is_under("azure.com") and not key.startswith("eyJ")
+    name = config.api_key_header or ("x-api-key" if foundry_key else "authorization")
+    return {name: f"Bearer {key}" if name == "authorization" else key}
 
 
 class Messages:
@@ -53,7 +66,8 @@ class Messages:
             **transport.JSON_HEADERS,
             "User-Agent": self._client.user_agent,
             "anthropic-version": _API_VERSION,
-            "Authorization": f"Bearer {key}" if key else anthropic.omit,
+            "Authorization": anthropic.omit,
+            **(key_header(config, key) if key else {}),
         }
         # The SDK's defaults include ANTHROPIC_CUSTOM_HEADERS, which only a request can take back.
         unwanted = [*self._client.default_headers, "x-stainless-timeout"]
@@ -76,7 +90,7 @@ class Messages:
         await self._client.close()
 
     async def _send(self, opening: str, user: str) -> Outcome:
-        body = transport.close_body(opening, user, "max_tokens", self._config.max_output_tokens)
+        body = transport.close_body(opening, user, {"max_tokens": self._config.max_output_tokens})
         try:
             raw = await self._client.post(
                 self._url, cast_to=httpx2.Response, content=body, options=self._options
@@ -90,9 +104,15 @@ class Messages:
 
     def _classify(self, response: Response) -> Trouble:
         reason = text(response.body, "error", "details", "error_code")
-        no_credit = reason == "enforced_spend_limit_reached" or (
+        code: Code | None = None
+        if reason.endswith("_spend_limit_reached") or (
             response.status == 400 and _NO_CREDIT.search(errors.error_words(response))
-        )
+        ):
+            code = "quota"
+        elif response.status == 400 and _ACCOUNT_BLOCKED.search(reason):
+            code = "forbidden"
+        elif reason == "request_body_timeout":
+            code = "server_error"
         headers = response.headers
         wait = errors.longest(
             errors.seconds_until(
@@ -101,9 +121,10 @@ class Messages:
             for unit in ("requests", "tokens", "input-tokens", "output-tokens")
             if headers.get(f"anthropic-ratelimit-{unit}-remaining") == "0"
         )
-        return errors.http_trouble(
-            response, self._config.params, "quota" if no_credit else None, wait
-        )
+        trouble = errors.http_trouble(response, self._config.params, code, wait)
+        if reason == "inference_geo_required":
+            return replace(trouble, code="bad_parameter", advice=_SET_GEO)
+        return trouble
 
 
 def _read(body: Any) -> Outcome:

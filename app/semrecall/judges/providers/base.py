@@ -19,10 +19,12 @@ class Outcome(NamedTuple):
     """None if the call may have been billed, but we were not told for what."""
     model: str | None = None
     tier: str | None = None
+    cost_usd: float | None = None
+    """The charge, where the reply states it. It counts instead of any price."""
 
 
 Send = Callable[[str], Awaitable[Outcome]]
-"""Makes exactly one request, with this text as the user's message."""
+"""Makes one attempt, with this text as the user's message."""
 
 
 class Provider(Protocol):
@@ -66,6 +68,11 @@ def text(value: Any, *path: str | int) -> str:
 def items(value: Any, *path: str | int) -> list[Any]:
     found = dig(value, *path)
     return found if isinstance(found, list) else []
+
+
+def dollars(value: Any, *path: str | int) -> float | None:
+    found = dig(value, *path)
+    return float(found) if type(found) in (int, float) and 0 <= found < 1e6 else None
 
 
 def count(value: Any, *path: str | int) -> int:

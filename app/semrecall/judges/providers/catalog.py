@@ -15,20 +15,31 @@ class Traits:
     counts_output_cap: bool = False
     """Against a limit on tokens, however little of the cap is used."""
     own_settings: tuple[str, ...] = ()
-    """The fields of `JudgeConfig` that no other provider takes."""
+    """The fields of `JudgeConfig` that only some providers take."""
 
 
 PROVIDERS = {
-    "openai": Traits("https://api.openai.com/v1", "OPENAI_API_KEY", counts_output_cap=True),
+    "openai": Traits(
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        counts_output_cap=True,
+        own_settings=("response_format",),
+    ),
     "azure": Traits(
         added_path=r"/openai(/v1)?$",
         counts_output_cap=True,
-        own_settings=("deployment", "api_version"),
+        own_settings=("deployment", "api_version", "response_format"),
     ),
     "gemini": Traits(
-        "https://generativelanguage.googleapis.com", "GEMINI_API_KEY", r"/v1$", priced_as="google"
+        "https://generativelanguage.googleapis.com",
+        "GEMINI_API_KEY",
+        r"/v1$",
+        priced_as="google",
+        own_settings=("api_version",),
     ),
-    "vertex": Traits(priced_as="google", own_settings=("project", "location")),
-    "anthropic": Traits("https://api.anthropic.com", "ANTHROPIC_API_KEY", r"/v1$"),
+    "vertex": Traits(priced_as="google", own_settings=("project", "location", "api_version")),
+    "anthropic": Traits(
+        "https://api.anthropic.com", "ANTHROPIC_API_KEY", r"/v1$", own_settings=("api_key_header",)
+    ),
     "local": Traits(),  # has no module here; see judges/local/
 }

@@ -34,9 +34,15 @@ _NO_MODEL = re.compile(
     r"(invalid|unknown|not a valid) model|model\b.{0,100}(not[ _]found|does not exist)"
 )
 _BAD_SETTING = re.compile(
-    r"(unsupported|unknown|unrecognized)[ _](parameter|value|field|name|request argument)"
+    r"(unsupported|unknown|unrecognized)[ _](parameter|value|field|name|key|request argument)"
     r"|response_format|schema|json mode|output_config|max_?(completion_|output_?)?tokens"
 )
+_NAMES_STORE = re.compile(r"""(['"`]|: )store\b(?![\\'"]*: ?false)""")
+_UNKNOWN_FIELD = re.compile(
+    r"unknown|unrecogni[sz]ed|unsupported|unexpected|not (supported|permitted|allowed)"
+)
+_PLAIN_WORDS = ("provider", "user", "type", "enabled")
+"""Names in `params` that errors of every kind use, so they point to no setting."""
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|h|m|s|$)")
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 _LONGEST_WAIT = 86_400.0
@@ -48,6 +54,14 @@ def error_words(response: Response) -> str:
     """The error's codes and message in lower case, up to where it may begin to echo the pair."""
     codes = (text(response.body, "error", name) for name in ("type", "code"))
     return " ".join((*codes, _message(response.body)[:2000])).lower().partition("<query>")[0]
+
+
+def rejects_store(response: Response) -> bool:
+    """Servers name a field that they do not know in many ways, not all in the error's message."""
+    if response.status not in (400, 422):
+        return False
+    said = str(response.body).lower().partition("<query>")[0]
+    return bool(_NAMES_STORE.search(said) and _UNKNOWN_FIELD.search(said))
 
 
 def http_trouble(
@@ -117,6 +131,7 @@ def _names_one_of(params: Mapping[str, Any], words: str) -> bool:
         re.search(rf"\b{re.escape(to_snake(name)).replace('_', '[_ ]?')}\b", words)
         or (isinstance(value, dict) and _names_one_of(value, words))
         for name, value in params.items()
+        if name not in _PLAIN_WORDS
     )
 
 

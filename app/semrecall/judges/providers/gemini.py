@@ -90,6 +90,8 @@ class GenerateContent:
     def __init__(self, config: JudgeConfig, url: str, **client_options: Any) -> None:
         self._config = config
         self._settings = _settings(config)
+        # Unless told not to, the Gemini API logs as the project says. Vertex has no such field.
+        self._asks_not_to_log = config.provider == "gemini" and self._settings.store is None
         address = urlsplit(url)
         # The proxy is looked up once; `trust_env` would do so on every call, and add .netrc logins.
         self._session = aiohttp.ClientSession(
@@ -105,7 +107,7 @@ class GenerateContent:
             debug_config=DebugConfig(client_mode=None),
             http_options=types.HttpOptions(
                 base_url=url,
-                api_version="v1",
+                api_version=_api_version(config),
                 retry_options=types.HttpRetryOptions(attempts=1),
                 aiohttp_client=self._session,
                 client_args={"verify": tls},
@@ -115,14 +117,18 @@ class GenerateContent:
 
     def prepare(self, system: str, schema: dict[str, Any]) -> Send:
         asked = {"system_instruction": _content(system), "response_json_schema": schema}
-        return partial(self._send, self._settings.model_copy(update=asked))
+        settings = self._settings.model_copy(update=asked)
+        return partial(self._send, settings, settings.model_copy(update={"store": False}))
 
     async def aclose(self) -> None:
         await self._client.aio.aclose()
         self._client.close()
         await self._session.close()
 
-    async def _send(self, settings: types.GenerateContentConfig, user: str) -> Outcome:
+    async def _send(
+        self, plain: types.GenerateContentConfig, unlogged: types.GenerateContentConfig, user: str
+    ) -> Outcome:
+        settings = unlogged if self._asks_not_to_log else plain
         try:
             reply = await self._client.aio.models.generate_content(
                 model=self._config.model.removeprefix("models/"),
@@ -130,6 +136,9 @@ class GenerateContent:
                 config=settings,
             )
         except _StatusError as error:
+            if settings is unlogged and errors.rejects_store(error.response):
+                self._asks_not_to_log = False
+                return Outcome(Trouble("store_unknown"))
             return Outcome(self._classify(error.response))
         except (aiohttp.ClientError, OSError, UnicodeDecodeError) as error:
             return errors.connection_trouble(error)
@@ -158,6 +167,12 @@ class GenerateContent:
             code = "quota"
         wait = errors.longest(errors.duration(text(detail, "retryDelay")) for detail in details)
         return errors.http_trouble(response, self._config.params, code, wait)
+
+
+def _api_version(config: JudgeConfig) -> str:
+    """The Gemini API knows its `-latest` names only on v1beta."""
+    alias = config.provider == "gemini" and config.model.endswith("-latest")
+    return config.api_version or ("v1beta" if alias else "v1")
 
 
 def _settings(config: JudgeConfig) -> types.GenerateContentConfig:

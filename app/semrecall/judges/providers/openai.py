@@ -1,6 +1,7 @@
 """OpenAI's chat completions, also as vLLM, Ollama, llama.cpp and OpenRouter serve them."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ import openai
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.failures import Code, Trouble
 from semrecall.judges.prices import Tokens
-from semrecall.judges.providers import errors, transport
+from semrecall.judges.providers import context, errors, transport
 from semrecall.judges.providers.base import (
     NO_KEY,
     NOT_BILLED,
@@ -21,6 +22,7 @@ from semrecall.judges.providers.base import (
     Send,
     count,
     dig,
+    dollars,
     items,
     text,
 )
@@ -30,7 +32,12 @@ _NO_CREDIT = re.compile(
     r"|billing_(hard_limit|not_active)"
 )
 _FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt")
-_SMALLEST_CONTEXT = 1000
+_OPENAI_MODEL = re.compile(r"(gpt-|o)\d")
+_NO_SCHEMAS = re.compile(r"response_format|json_schema")
+_USE_JSON_OBJECT = (
+    'The server does not take a JSON schema. Set response_format = "json_object" for the judge.'
+)
+_CLIENT_ERRORS = (openai.APIError, httpx2.HTTPError, aiohttp.ClientError, OSError)
 
 
 def connect(config: JudgeConfig, key: str | None) -> Provider:
@@ -41,6 +48,23 @@ def connect(config: JudgeConfig, key: str | None) -> Provider:
         auth={"Authorization": f"Bearer {key}"} if key else {},
         compatible=config.custom_endpoint is not None,
     )
+
+
+def reaches_openai(config: JudgeConfig) -> bool:
+    if config.provider != "openai" or config.is_under("openrouter.ai"):
+        return False
+    return config.is_under("api.openai.com") or bool(_OPENAI_MODEL.match(config.model))
+
+
+def fixed_fields(config: JudgeConfig, schema: dict[str, Any]) -> dict[str, Any]:
+    reply_format: dict[str, Any] = {"type": config.response_format or "json_schema"}
+    if reply_format["type"] == "json_schema":
+        reply_format["json_schema"] = {"name": "label", "strict": True, "schema": schema}
+    fields: dict[str, Any] = {"response_format": reply_format}
+    if config.is_under("openrouter.ai"):
+        # For a model with a short context, it would otherwise cut the middle out of a long prompt.
+        fields["plugins"] = [{"id": "context-compression", "enabled": False}]
+    return fields
 
 
 class _Client(openai.AsyncOpenAI):
@@ -60,6 +84,10 @@ class ChatCompletions:
         self._compatible = compatible
         # Ollama ignores the newer name, and OpenAI's reasoning models reject the older.
         self._cap_field = "max_tokens" if compatible else "max_completion_tokens"
+        # Unless told not to, OpenAI logs as the project says, also behind a gateway. Other
+        # servers are not sent the field, as many reject it.
+        self._asks_not_to_log = reaches_openai(config) and "store" not in config.params
+        self._slots = context.Slots()
         headers = {"Authorization": openai.omit, **auth}
         self._options = transport.REQUEST_OPTIONS | {"headers": headers}
         self._client = _Client(
@@ -69,11 +97,7 @@ class ChatCompletions:
         )
 
     def prepare(self, system: str, schema: dict[str, Any]) -> Send:
-        reply_format = {
-            "type": "json_schema",
-            "json_schema": {"name": "label", "strict": True, "schema": schema},
-        }
-        fields = {**self._config.params, "model": self._model, "response_format": reply_format}
+        fields = {**self._config.params, "model": self._model, **fixed_fields(self._config, schema)}
         return partial(
             self._send, transport.open_body(fields, [{"role": "system", "content": system}])
         )
@@ -82,25 +106,65 @@ class ChatCompletions:
         await self._client.close()
 
     async def _send(self, opening: str, user: str) -> Outcome:
-        cap_field = self._cap_field
-        body = transport.close_body(opening, user, cap_field, self._config.max_output_tokens)
+        cap = self._config.max_output_tokens
+        outcome, body = await self._post(opening, user, cap)
+        tokens = outcome.tokens
+        if not self._compatible or isinstance(outcome.result, Trouble) or tokens is None:
+            return outcome
+        # Ollama's cloud tells no context and is billed, so it is treated like any other server.
+        in_cloud = self._config.is_under("ollama.com") or self._model.endswith("cloud")
+        if text(body, "system_fingerprint") == "fp_ollama" and not in_cloud:
+            cut, cap = context.ollama_cut(tokens, await self._ollama_context()), 1
+        else:
+            cut = context.seems_cut(tokens, user)
+        if cut is None:
+            padded, _ = await self._post(opening, user + context.padding(tokens), cap)
+            return context.settle(outcome, tokens, padded)
+        return outcome._replace(result=context.cut_prompt(tokens)) if cut else outcome
+
+    async def _ollama_context(self) -> int | None:
+        """Asked each time, as a restart or another client can change it."""
+        url = f"{str(self._config.endpoint).removesuffix('/v1')}/api/ps"
         try:
-            raw = await self._client.post(
-                self._url, cast_to=httpx2.Response, content=body, options=self._options
-            )
-        except openai.APIStatusError as error:
-            raw = error.response
-        except (openai.APIError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
-            return errors.connection_trouble(error)
+            raw = await self._client.get(url, cast_to=httpx2.Response, options=self._options)
+        except _CLIENT_ERRORS:
+            return None
+        names = (self._model.lower(), f"{self._model.lower()}:latest")
+        for loaded in items(Response.parse(200, {}, raw.content).body, "models"):
+            if text(loaded, "name").lower() in names:
+                return count(loaded, "context_length") or None
+        return None
+
+    async def _post(self, opening: str, user: str, cap: int) -> tuple[Outcome, Any]:
+        """What came of one request, and the reply's body."""
+        async with self._slots:
+            adaptable: dict[str, Any] = {self._cap_field: cap}
+            if self._asks_not_to_log:
+                adaptable["store"] = False
+            body = transport.close_body(opening, user, adaptable)
+            try:
+                raw = await self._client.post(
+                    self._url, cast_to=httpx2.Response, content=body, options=self._options
+                )
+            except openai.APIStatusError as error:
+                raw = error.response
+            except _CLIENT_ERRORS as error:
+                return errors.connection_trouble(error), None
         response = Response.parse(raw.status_code, raw.headers, raw.content)
-        if raw.is_success:
-            return self._read(response, user)
-        if cap_field == "max_tokens" and _wants_newer_cap(response):
+        outcome = self._read(response) if raw.is_success else self._refused(response, adaptable)
+        return outcome, response.body
+
+    def _refused(self, response: Response, sent: dict[str, Any]) -> Outcome:
+        if "store" in sent and errors.rejects_store(response):
+            self._asks_not_to_log = False
+            return Outcome(Trouble("store_unknown"))
+        if "max_tokens" in sent and _wants_newer_cap(response):
             self._cap_field = "max_completion_tokens"
             return Outcome(Trouble("cap_renamed"))
-        return Outcome(self._classify(response))
+        trouble = self._classify(response)
+        return Outcome(trouble, None if trouble.code == "cut_off" else NOT_BILLED)
 
-    def _read(self, response: Response, user: str) -> Outcome:
+    def _read(self, response: Response) -> Outcome:
         body = response.body
         choice, tokens = dig(body, "choices", 0), _tokens(dig(body, "usage"))
         finish = text(choice, "finish_reason")
@@ -109,7 +173,8 @@ class ChatCompletions:
             # OpenRouter has already sent 200 when the model behind it fails.
             status = count(error, "code") or 500
             result = self._classify(Response(status, response.headers, {"error": error}))
-            tokens = tokens or (NOT_BILLED if status < 500 else None)
+            if tokens is None and status < 500 and result.code != "cut_off":
+                tokens = NOT_BILLED
         elif not isinstance(choice, dict):
             return errors.UNREADABLE
         elif finish == "content_filter" or dig(choice, "message", "refusal"):
@@ -118,21 +183,29 @@ class ChatCompletions:
             )
         elif finish == "length":
             result = Trouble("cut_off", "finish reason length")
-        elif finish in ("error", "abort"):
+        elif finish in ("error", "abort", "insufficient_system_resource"):
             result = Trouble("server_error", f"finish reason {finish}")
-        elif self._compatible and tokens and _silently_cut(user, tokens.input):
-            result = Trouble("too_long", f"the server read only {tokens.input} tokens of it")
         else:
             content = dig(choice, "message", "content")
             result = text(content) or "".join(text(part, "text") for part in items(content))
-        return Outcome(result, tokens, text(body, "model"), text(body, "service_tier"))
+        model, tier = text(body, "model"), text(body, "service_tier")
+        return Outcome(result, tokens, model, tier, _charge(dig(body, "usage")))
 
     def _classify(self, response: Response) -> Trouble:
+        metadata = dig(response.body, "error", "metadata")
+        upstream = dig(metadata, "raw")
+        if upstream:
+            response = _unwrapped(response, upstream)
         status, words = response.status, errors.error_words(response)
-        flagged = dig(response.body, "error", "metadata", "reasons") or "flagged" in words
+        flagged = dig(metadata, "reasons") or "flagged" in words
         code: Code | None = None
-        if _NO_CREDIT.search(words):
+        if status == 500 and "context size has been exceeded" in words:
+            return self._slots.overflowed()
+        # Behind OpenRouter, the credit that ran out is the user's only if the key is.
+        if _NO_CREDIT.search(words) and (not upstream or dig(metadata, "is_byok")):
             code = "quota"
+        elif status == 400 and "output limit was reached" in words:
+            code = "cut_off"
         elif status == 402 and "retry-after" in response.headers:
             code = "rate_limited"  # OpenRouter: calls in flight hold the remaining credit
         elif status == 429 and "request too large" in words:
@@ -144,7 +217,18 @@ class ChatCompletions:
             for unit in ("requests", "tokens")
             if response.headers.get(f"x-ratelimit-remaining-{unit}") == "0"
         )
-        return errors.http_trouble(response, self._config.params, code, wait)
+        trouble = errors.http_trouble(response, self._config.params, code, wait)
+        sent_schema = self._config.response_format != "json_object"
+        if trouble.code == "bad_parameter" and sent_schema and _NO_SCHEMAS.search(words):
+            return replace(trouble, advice=_USE_JSON_OBJECT)
+        return trouble
+
+
+def _unwrapped(response: Response, upstream: Any) -> Response:
+    """OpenRouter says only "Provider returned error", and attaches that provider's own reply."""
+    if isinstance(upstream, str):
+        upstream = Response.parse(response.status, {}, upstream).body
+    return response._replace(body=dig(items(upstream), 0) or upstream)
 
 
 def _wants_newer_cap(response: Response) -> bool:
@@ -156,18 +240,23 @@ def _tokens(usage: Any) -> Tokens | None:
     sent = count(usage, "prompt_tokens")
     if not sent:
         return None
+    # Some servers, such as xAI's, bill reasoning beside the completion and not within it.
+    output = count(usage, "completion_tokens")
+    reasoning = count(usage, "completion_tokens_details", "reasoning_tokens")
+    if reasoning > output:
+        output += reasoning
     return Tokens(
         sent,
-        # Some compatible servers count reasoning only in the total.
-        max(count(usage, "completion_tokens"), count(usage, "total_tokens") - sent),
+        max(output, count(usage, "total_tokens") - sent),
         count(usage, "prompt_tokens_details", "cached_tokens"),
         count(usage, "prompt_tokens_details", "cache_write_tokens"),
     )
 
 
-def _silently_cut(user: str, tokens_read: int) -> bool:
-    """Ollama drops what its context cannot hold; only an impossibly low count gives it away."""
-    if tokens_read < _SMALLEST_CONTEXT:
-        return False
-    unspaced_script = (len(user.encode()) - len(user)) // 8  # a token per four such letters
-    return tokens_read < max(len(user.split()), unspaced_script)
+def _charge(usage: Any) -> float | None:
+    """As OpenRouter states it. With the user's own key, `cost` is only OpenRouter's fee."""
+    cost = dollars(usage, "cost")
+    if cost is None or not dig(usage, "is_byok"):
+        return cost
+    upstream = dollars(usage, "cost_details", "upstream_inference_cost")
+    return None if upstream is None else cost + upstream

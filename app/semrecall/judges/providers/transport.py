@@ -29,5 +29,5 @@ def open_body(fields: dict[str, Any], messages: list[dict[str, str]]) -> str:
     return json.dumps(body, separators=(",", ":")).removesuffix('""}]}')
 
 
-def close_body(opening: str, text: str, cap_field: str, cap: int) -> bytes:
-    return f'{opening}{json.dumps(text)}}}],"{cap_field}":{cap}}}'.encode()
+def close_body(opening: str, text: str, last_fields: dict[str, Any]) -> bytes:
+    return f"{opening}{json.dumps(text)}}}],{json.dumps(last_fields)[1:]}".encode()
