@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import httpx
+import psutil
 
 from tests.harness import Api
 
@@ -38,6 +39,10 @@ class Server(Api):
         self.process, self.url = process, url
         self.client = httpx.AsyncClient(base_url=url, timeout=3600, trust_env=False)
 
+    def workers(self):
+        """Its child processes, of which Postgres is none."""
+        return psutil.Process(self.process.pid).children()
+
     async def until_workers(self, count):
         while f"semrecall_workers {count}.0" not in (await self.client.get("/metrics")).text:
             await asyncio.sleep(0.2)
@@ -64,19 +69,22 @@ class Cluster:
                 process.kill()
                 raise
 
-    def spawn(self, *arguments):
+    def spawn(self, *arguments, **options):
         with (self.folder / "log").open("a") as log:
             command = [*self._command, *map(str, arguments)]
-            process = subprocess.Popen(command, env=self._environment, cwd=self.folder, stderr=log)
+            process = subprocess.Popen(
+                command, env=self._environment, cwd=self.folder, stderr=log, **options
+            )
         self._processes.append(process)
         return process
 
     def log(self):
         return (self.folder / "log").read_text()
 
-    def serve(self, *options, wait=True):
+    def serve(self, *arguments, wait=True, **options):
         port = free_port()
-        server = Server(self.spawn("serve", "--port", port, *options), f"http://127.0.0.1:{port}")
+        process = self.spawn("serve", "--port", port, *arguments, **options)
+        server = Server(process, f"http://127.0.0.1:{port}")
         return self.ready(server) if wait else server
 
     def ready(self, server):

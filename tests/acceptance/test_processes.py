@@ -1,10 +1,14 @@
 """The commands, as real processes."""
 
 import json
+import os
 import re
 import signal
 import subprocess
 import sys
+
+import psutil
+import pytest
 
 from benchmarks.fault_run import fault_run
 from tests.harness import counts, eventually, judge_table, queries
@@ -47,6 +51,46 @@ async def test_sigterm_repeats_no_call_and_kill_only_those_in_flight(tmp_path, p
         server = cluster.serve()  # it adopts the Postgres that was left running
         assert (await server.wait(batch_id))["labels"] == counts(judged=500)
     assert len(provider.calls) <= 500 + 16
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+async def test_workers_are_processes_that_are_restarted_and_die_with_the_server(
+    tmp_path, provider, database_url
+):
+    with Cluster(tmp_path, judge_table("a", provider.url), database_url=database_url) as cluster:
+        server = cluster.serve("--workers", 2)
+        await server.until_workers(2)
+        (tmp_path / "semrecall.toml").write_text("edited since, and no longer TOML")
+        first = server.workers()
+        assert len(first) == 2
+        for worker in first:
+            worker.kill()
+        assert (await server.batch(queries(1, 3)))["labels"] == counts(judged=3)
+        later = server.workers()
+        assert len(later) == 2
+        server.process.kill()
+        await eventually(lambda: all(map(has_ended, later)))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda it: it.name)
+async def test_signal_to_the_whole_group_lets_the_calls_in_flight_be_stored(
+    tmp_path, provider, database_url, start, number
+):
+    provider.delay = 1
+    with Cluster(tmp_path, judge_table("a", provider.url), database_url=database_url) as cluster:
+        server = cluster.serve(process_group=0)
+        await server.submit(queries(1, 100))
+        await eventually(lambda: provider.in_flight)
+        os.killpg(server.process.pid, number)
+        assert server.process.wait(60) == 0
+    assert await (await start(worker=False)).rows("labels") == len(provider.calls) < 100
+    assert "Traceback" not in cluster.log()
 
 
 async def test_faults_kills_and_a_postgres_crash_lose_and_invent_nothing(tmp_path):
@@ -101,6 +145,7 @@ def test_bad_settings_give_a_message_without_a_traceback_or_a_password(tmp_path)
     ]:
         done = semrecall("serve", "--port", 0, *arguments, data_dir=tmp_path, **settings)
         assert (done.returncode, cause in done.stderr) == (status, True), done.stderr
+        assert done.stderr.count("semrecall: ") == 1
         assert not re.search("Traceback|hunter2", done.stderr)
 
 

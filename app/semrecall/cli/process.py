@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TypeVar
 
 import uvloop
@@ -21,8 +22,23 @@ from semrecall.worker.main import run_worker
 _T = TypeVar("_T")
 
 
-def run(settings: Settings, config: Config, work: Callable[[Context], Awaitable[_T]]) -> _T:
-    return uvloop.run(_main(settings, config, work))
+def run(
+    settings: Settings,
+    config: Config,
+    work: Callable[[Context], Awaitable[_T]],
+    supervised: bool = False,
+) -> _T:
+    """A `supervised` process may get one signal twice: with its group, and from its parent."""
+
+    async def main() -> _T:
+        stopping = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stop = stopping.set if supervised else partial(_stop, stopping, number)
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        async with open_context(settings, config, stopping) as context:
+            return await work(context)
+
+    return uvloop.run(main())
 
 
 @asynccontextmanager
@@ -49,16 +65,8 @@ async def judging(context: Context, title: str) -> AsyncIterator[Callable[[str, 
             yield show
 
 
-async def _main(settings: Settings, config: Config, work: Callable[[Context], Awaitable[_T]]) -> _T:
-    stopping = asyncio.Event()
-
-    def stop(number: int) -> None:
-        if stopping.is_set():
-            os._exit(128 + number)
-        print("Finishing the calls in flight. Signal again to quit at once.", file=sys.stderr)
-        stopping.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop, number)
-    async with open_context(settings, config, stopping) as context:
-        return await work(context)
+def _stop(stopping: asyncio.Event, number: int) -> None:
+    if stopping.is_set():
+        os._exit(128 + number)
+    print("Finishing the calls in flight. Signal again to quit at once.", file=sys.stderr)
+    stopping.set()

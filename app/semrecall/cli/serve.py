@@ -1,10 +1,14 @@
 import logging
-from contextlib import nullcontext
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from semrecall.cli.options import ConfigFile, DataDir, Judges, reporting_errors
+from semrecall.core.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from semrecall.cli.worker_processes import WorkerProcesses
 
 
 @reporting_errors()
@@ -14,14 +18,34 @@ def serve(
     data_dir: DataDir = None,
     host: Annotated[str, typer.Option(help="Any but loopback needs an API key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many worker processes judge. [default: 1]"),
+    ] = None,
     no_worker: Annotated[
-        bool, typer.Option("--no-worker", help="Leave judging to others.")
+        bool, typer.Option("--no-worker", help="Leave the judging to `semrecall worker`.")
     ] = False,
 ) -> None:
-    """Bring the database up to date, then run the HTTP API and a worker."""
+    """Bring the database up to date, then run the HTTP API and its workers."""
+    from semrecall.cli.worker_processes import WorkerProcesses
+
+    if no_worker and workers:
+        raise InvalidInputError("give either --workers or --no-worker")
+    with WorkerProcesses(0 if no_worker else workers or 1) as processes:
+        _serve(processes, config, judge, data_dir, host, port)
+
+
+def _serve(
+    processes: "WorkerProcesses",
+    config: Path | None,
+    judge: list[str] | None,
+    data_dir: Path | None,
+    host: str,
+    port: int,
+) -> None:
     from semrecall.api.access import check_binding
     from semrecall.api.server import listen, serve_api
-    from semrecall.cli.process import run, with_worker
+    from semrecall.cli.process import run
     from semrecall.config import load_config
     from semrecall.logs import configure_logging
     from semrecall.services.context import Context
@@ -37,7 +61,7 @@ def serve(
         address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         about = {"url": f"http://{address}", "panel": configured.panel}
         logging.getLogger(__name__).info("serving; the API's docs are at /docs", extra=about)
-        async with nullcontext() if no_worker else with_worker(context):
+        async with processes.working(context):
             await serve_api(context, listener)
 
     run(settings, configured, work)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from uuid import UUID
 
+from semrecall.core.answers import Grade
 from semrecall.core.rubric import Rubric
 from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
@@ -75,8 +76,8 @@ class Lane:
         self._taken_since_feed = 0
         self._last_failed = self._last_worked = self._grace_until = -math.inf
 
-    async def run(self) -> None:
-        """Until the process is stopping, and every answer that was paid for is stored."""
+    async def run(self) -> int:
+        """Until the process is stopping, and all is stored. Returns how many answers are not."""
         stopping = self._context.stopping
         with self._context.database.signals.subscribed(self._entrypoint, self.nudge):
             while not stopping.is_set() or self._running or self._finished:
@@ -91,6 +92,8 @@ class Lane:
                     if not stopping.is_set() or self._running:
                         await self._rest()
         self._outfit.pacer.close()
+        held = self._finished + [errand for errand, _ in self._running.values()]
+        return sum(isinstance(answer, Grade) for errand in held for answer in errand.answers)
 
     def nudge(self) -> None:
         """Something has changed: a batch came, went, paused or resumed, or we are to stop."""

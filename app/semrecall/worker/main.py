@@ -7,7 +7,7 @@ from contextlib import suppress
 from uuid import UUID, uuid4
 
 from semrecall.core.answers import Answer, Failure, Pair, Remedy
-from semrecall.core.errors import SetupError
+from semrecall.core.errors import ServiceError, SetupError
 from semrecall.core.rubric import Rubric
 from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
@@ -35,11 +35,18 @@ async def _work(context: Context) -> None:
     closing = asyncio.create_task(closer.keep_closing())
     try:
         async with asyncio.TaskGroup() as group:
-            for config in configs.values():
+            served = [
                 group.create_task(_serve(context, worker_id, config, closer))
+                for config in configs.values()
+            ]
     finally:
         closing.cancel()
         await asyncio.wait([closing])
+    if lost := sum(task.result() for task in served):
+        raise ServiceError(
+            f"{lost:,} answers that were paid for are lost, as the database was full or out of "
+            f"reach. They will be bought again when their batch goes on"
+        )
     with suppress(*DATABASE_ERRORS):
         await closer.finish()
         async with context.database.transaction() as connection:
@@ -61,7 +68,7 @@ class _Unopened:
         pass
 
 
-async def _serve(context: Context, worker_id: UUID, config: JudgeConfig, closer: Closer) -> None:
+async def _serve(context: Context, worker_id: UUID, config: JudgeConfig, closer: Closer) -> int:
     judge: Judge
     try:
         judge = await open_judge(config)
@@ -72,7 +79,7 @@ async def _serve(context: Context, worker_id: UUID, config: JudgeConfig, closer:
     stopping = asyncio.create_task(context.stopping.wait())
     stopping.add_done_callback(lambda _: lane.nudge())
     try:
-        await lane.run()
+        return await lane.run()
     finally:
         stopping.cancel()
         await judge.aclose()
