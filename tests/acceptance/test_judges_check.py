@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -37,7 +38,8 @@ async def test_check_finds_a_judges_habits_and_leaves_the_dataset_alone(
             "judges", "check", "--dataset", "d", *options, cwd=tmp_path, database_url=database_url
         )
 
-    assert "24 calls" in check("--dry-run").stderr
+    quote = re.search(r"up to (\d+) calls at \$([\d.]+),", check("--dry-run").stderr)
+    assert int(quote[1]) == 4 * 24 + 3
     assert provider.calls == []
     done = check("--json")
     report = json.loads(done.stdout)
@@ -54,6 +56,7 @@ async def test_check_finds_a_judges_habits_and_leaves_the_dataset_alone(
     assert judge["usd_per_thousand"] == pytest.approx(1000 * CALL_COST)
     assert judge["packed_usd_per_thousand"] == pytest.approx(1000 * CALL_COST / 8)
     assert report["cost_usd"] == pytest.approx(len(provider.calls) * CALL_COST)
+    assert report["cost_usd"] <= float(quote[2])
 
     stored = [item["labels"]["a"]["grade"] for item in await api.labels()]
     assert stored == [(n + rank) % 4 if n or rank else None for n in range(3) for rank in range(8)]

@@ -143,11 +143,15 @@ def test_first_part_is_checked_too_once_it_has_to_be_halved(serve):
 def test_parts_fit_a_servers_lower_limits_and_share_one_cap(serve, provider, folder):
     (folder / "semrecall.toml").write_text(judge_table("a", provider.url))
     with semrecall.Client(serve(max_batch_candidates=7, max_request_bytes=900)) as client:
-        assert client.estimate(queries(8, 3)).calls == 24
+        estimate = client.estimate(queries(8, 3), max_calls=10)
+        assert estimate.calls == 24
+        assert "It pauses at 10 calls to judges of unknown price." in str(estimate)
         batch = client.judge(queries(8, 3), max_calls=10)
         assert len(batch.parts) >= 4
         assert (batch.status, batch.cost_usd, len(provider.calls)) == ("paused", None, 10)
-        assert client.resume(batch, max_calls=100).labels.judged == len(provider.calls) == 24
+        resumed = client.resume(batch.parts[-1], max_calls=100)
+        assert resumed.labels.judged == len(provider.calls) == 24
+        assert resumed.judges["a"].input_tokens == 2400
         with pytest.raises(semrecall.InvalidInputError, match="MAX_BATCH_CANDIDATES"):
             client.judge(queries(1, 8))
 

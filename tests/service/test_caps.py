@@ -131,3 +131,64 @@ async def test_shared_cap_cannot_be_lowered_past_its_use_through_a_part_that_is_
     await api.batch(queries(1, 9, "b"), part_of=first["id"])
     resume = f"/v1/batches/{first['id']}/resume"
     assert "already spent" in await api.post(resume, {"max_calls": 5}, 409)
+
+
+async def test_dollar_cap_that_cannot_hold_is_refused_before_any_call(start, provider):
+    api = await start(judge_table("a", provider.url))
+    await api.batch(queries(1, 3), dataset="lazy", strategy="on_demand", max_cost_usd=0)
+    missing = {"run": {"q0": ["d0"]}, "judge_missing": True}
+    for path, body in (
+        ("/v1/batches", {"queries": queries(1, 3)}),
+        ("/v1/batches", {"queries": queries(1, 3), "dry_run": True}),
+        ("/v1/judge", {"query": "q", "candidates": ["p"]}),
+        ("/v1/datasets/lazy/metrics", missing | {"k": 3}),
+    ):
+        for dollars in 0, 50:
+            assert "`prices`" in await api.post(path, body | {"max_cost_usd": dollars}, 422)
+    assert (provider.calls, await api.rows("batches")) == ([], 1)
+
+    both = await api.batch(queries(1, 3), 202, max_cost_usd=0, max_calls=2)
+    assert (len(provider.calls), both["judges"]["a"]["cap"]) == (2, "max_calls")
+    assert (await api.batch(queries(1, 2), max_cost_usd=0))["labels"] == counts(cached=2)
+
+
+async def test_resume_refuses_a_dollar_cap_that_cannot_hold(start, provider):
+    provider.respond = lambda call: Reply.refusal()
+    api = await start(judge_table("a", provider.url))
+    batch = await api.batch(queries(1, 3))
+    resume = f"/v1/batches/{batch['id']}/resume"
+    assert "`prices`" in await api.post(resume, {"max_cost_usd": 0}, 422)
+    assert ((await api.wait(batch["id"]))["status"], len(provider.calls)) == ("partial", 3)
+
+
+async def test_pages_name_the_cap_that_applies(start, provider):
+    api = await start(judge_table("a", provider.url) + judge_table("b", provider.url, PRICED))
+    for judges, cap in (
+        (["a"], "cap 7 calls to judges of unknown price<"),
+        (["b"], "cap $3.00<"),
+        (["a", "b"], "cap $3.00, or 7 calls to judges of unknown price<"),
+    ):
+        await api.batch(queries(1, 1), judges=judges, max_cost_usd=3, max_calls=7)
+        assert cap in (await api.client.get("/batches")).text
+
+
+async def test_parts_are_cancelled_together(start, provider):
+    api = await start(worker=False)
+    first = await api.submit(queries(1, 3, "a"))
+    ids = [first, *[await api.submit(queries(1, 3, name), part_of=first) for name in "bc"]]
+    apart = await api.submit(queries(1, 2, "other"))
+    cancelled = await api.post(f"/v1/batches/{ids[1]}/cancel")
+    assert cancelled["other_parts"] == [ids[0], ids[2]]
+    assert "was cancelled" in await api.batch(queries(1, 3, "late"), 409, part_of=first)
+    await start()
+    assert (await api.wait(apart))["status"] == "done"
+    assert [(await api.wait(part))["status"] for part in ids] == ["cancelled"] * 3
+    assert len(provider.calls) == 2
+
+
+async def test_parts_are_resumed_together(start, provider):
+    api = await start(judge_table("a", provider.url))
+    first = await api.batch(queries(1, 5, "a"), 202, max_calls=2)
+    second = await api.batch(queries(1, 5, "b"), 202, part_of=first["id"])
+    await api.post(f"/v1/batches/{second['id']}/resume", {"max_calls": 10})
+    assert [(await api.wait(part["id"]))["status"] for part in (first, second)] == ["done"] * 2

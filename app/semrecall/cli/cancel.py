@@ -9,7 +9,7 @@ from semrecall.cli.service import Service
 
 @o.reporting_errors()
 def cancel(
-    ids: Annotated[list[str], typer.Argument(help="A batch, or all its parts.")],
+    ids: Annotated[list[str], typer.Argument(help="A batch, or any of its parts.")],
     url: o.Url = None,
     data_dir: o.DataDir = None,
     as_json: o.AsJson = False,

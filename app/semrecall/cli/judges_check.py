@@ -26,7 +26,10 @@ def check(
     sample: Annotated[int, typer.Option(min=1, max=10_000, help="How many pairs.")] = 200,
     rubric: o.Rubric = None,
     judge: o.Judges = None,
-    max_cost_usd: Annotated[float, typer.Option(min=0, help="Stop at this cost.")] = 5.0,
+    max_cost_usd: Annotated[
+        float | None, typer.Option(min=0, help="Stop before this many dollars. [default: 5]")
+    ] = None,
+    max_calls: o.MaxCalls = None,
     dry_run: o.DryRun = False,
     config: o.ConfigFile = None,
     data_dir: o.DataDir = None,
@@ -44,6 +47,7 @@ def check(
     """
     from semrecall.cli.process import judging, run
     from semrecall.config import load_config
+    from semrecall.schemas.batches import Caps
     from semrecall.services import trial, trial_sample
     from semrecall.settings import Settings
 
@@ -52,6 +56,7 @@ def check(
     o.only_with(qrels, "--qrels", relevant_from=relevant_from)
     settings = Settings.load(config=config, data_dir=data_dir)
     configured = trial.with_variants(load_config(settings.config, judge))
+    caps = Caps(max_cost_usd, max_calls, default_usd=5)
     files = Files(queries=queries, corpus=corpus, beir=beir)
     chosen = file and _read(files, file, qrels, relevant_from, sample, rubric, configured)
 
@@ -59,16 +64,16 @@ def check(
         pairs = chosen or await trial_sample.from_dataset(
             context, dataset or "", sample, configured.rubric(rubric) if rubric else None
         )
-        estimate = await trial.estimate_first_pass(context, pairs)
+        estimate = await trial.estimate_trial(context, pairs, caps)
         price = "an unknown price" if estimate.cost_usd is None else f"${estimate.cost_usd:.4f}"
         say(
-            f"Panel: {', '.join(configured.panel)}. Up to five passes over {len(pairs.humans)} "
-            f"pairs; the first takes {estimate.calls} calls at {price}."
+            f"Panel: {', '.join(configured.panel)}. All passes over {len(pairs.humans)} pairs "
+            f"take up to {estimate.calls} calls at {price}, without any thinking."
         )
         if dry_run:
             return None
         async with judging(context, "Checking") as show_pass:
-            return await trial.run_trial(context, pairs, max_cost_usd, show_pass)
+            return await trial.run_trial(context, pairs, caps, show_pass)
 
     if result := run(settings, configured, work):
         show(result, as_json)

@@ -9,7 +9,7 @@ from semrecall.cli.service import Service
 
 @o.reporting_errors()
 def resume(
-    ids: Annotated[list[str], typer.Argument(help="A batch, or all its parts.")],
+    ids: Annotated[list[str], typer.Argument(help="A batch, or any of its parts.")],
     max_cost_usd: o.MaxCost = None,
     max_calls: o.MaxCalls = None,
     accept_model: o.AcceptModel = False,

@@ -86,8 +86,8 @@ def tune(
       semrecall tune faq --pgvector postgresql://reader@db/shop --table items --k 10
     """
     from semrecall.client.display import Display
+    from semrecall.schemas.batches import Caps
     from semrecall.settings import Settings
-    from semrecall.tuning.buying import Caps
     from semrecall.tuning.collection import open_collection, with_queries
     from semrecall.tuning.libraries import check_installed, open_library
     from semrecall.tuning.study import Home, Plan, run_study
@@ -121,7 +121,7 @@ def tune(
     with ExitStack() as stack:
         home = None
         if not no_store:
-            limits = Caps(**{name: cap for name, cap in caps.items() if cap is not None})
+            limits = Caps(**caps)
             client = stack.enter_context(service.client())
             home = Home(client, dataset, limits if judge_missing else None, rubric)
         wanted = _wanted(plan, home)

@@ -41,19 +41,31 @@ class Following(Connection):
         wait: bool = True,
     ) -> Batch:
         """Take up the paused and the failed pairs. A cap covers what is already spent too."""
-        ids = _ids(batch)
+        parts = await self._with_other_parts(batch)
         await self._attend()
         if self._embedded:
-            await self._embedded.check_can_finish(ids)
+            await self._embedded.check_can_finish([part.id for part in parts])
         body = {"max_cost_usd": max_cost_usd, "max_calls": max_calls, "accept_model": accept_model}
-        parts = [await self._resume(batch_id, body) for batch_id in ids]
+        resumed = set[UUID]()
+        for batch_id in _ids(batch):
+            # Twice would ask again for the pairs that have failed since.
+            if batch_id not in resumed:
+                resumed |= {batch_id, *(await self._resume(batch_id, body)).other_parts}
+        parts = [self._started(await self._get(part.id)) for part in parts]
         self._display.say(f"Panel: {', '.join(parts[0].judges)}")
         return await self._see_through(parts, wait)
 
     async def cancel(self, batch: BatchIds) -> Batch:
-        """Stop the spending for good. What was bought stays in the cache."""
-        paths = (f"/v1/batches/{batch_id}/cancel" for batch_id in _ids(batch))
-        return Batch.of([self._seen(await self._wire.send("POST", path)) for path in paths])
+        """Stop the spending for good, in all its parts. What was bought stays in the cache."""
+        for batch_id in _ids(batch):
+            await self._wire.send("POST", f"/v1/batches/{batch_id}/cancel")
+        return Batch.of(await self._with_other_parts(batch))
+
+    async def _with_other_parts(self, batch: BatchIds) -> list[Batch]:
+        parts = {part.id: part for part in [await self._get(given) for given in _ids(batch)]}
+        for other in {other for part in parts.values() for other in part.other_parts} - set(parts):
+            parts[other] = await self._get(other)
+        return sorted(parts.values(), key=lambda part: part.created_at)
 
     async def _resume(self, batch_id: UUID, body: Mapping[str, object]) -> Batch:
         path = f"/v1/batches/{batch_id}/resume"

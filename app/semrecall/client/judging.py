@@ -12,7 +12,7 @@ from semrecall.client.parts import Item, body_of
 from semrecall.client.replies import Batch, BatchEstimate
 from semrecall.client.upload import BatchOptions, Upload, prepare
 from semrecall.client.wire import parse
-from semrecall.core.printing.table import dollars
+from semrecall.schemas.batches import describe_caps
 
 
 class Judging(Following):
@@ -93,5 +93,5 @@ class Judging(Following):
             most = f" at first, and at most {tables.spending(m)}" if (m := estimate.at_most) else ""
             self._display.say(
                 f"Estimate: {tables.spending(estimate)}{most}; {estimate.labels.cached:,} labels "
-                f"are cached. It pauses at {dollars(estimate.max_cost_usd)}."
+                f"are cached. It pauses at {describe_caps(estimate)}."
             )

@@ -107,7 +107,7 @@ def total(parts: Sequence[_T]) -> _T:
     counted = [
         field.name
         for field in fields(first)
-        if field.name != "workers" and field.type in (int, float, float | None)
+        if field.name != "workers" and field.type in (int, int | None, float, float | None)
     ]
     summed: _T = replace(first, **_sums(parts, *counted))
     return summed

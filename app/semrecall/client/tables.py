@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from semrecall.core.printing.table import Cell, Null, Table, dollars, first_of, listing, number
-from semrecall.schemas.batches import Batch, BatchEstimate, Spending
+from semrecall.schemas.batches import Batch, BatchEstimate, Spending, describe_caps
 from semrecall.schemas.cache import CacheImportReport
 from semrecall.schemas.datasets import DatasetSummary, PurgeReport
 from semrecall.schemas.labels import ImportReport, LabelledCandidate, SemanticNeighbors
@@ -47,7 +47,7 @@ def batch(found: Batch, parts: int) -> Table:
 
 def estimate(found: BatchEstimate) -> Table:
     counted = "total cached calls input_tokens output_tokens"
-    notes = [f"In all: {spending(found)}. It pauses at {dollars(found.max_cost_usd)}."]
+    notes = [f"In all: {spending(found)}. It pauses at {describe_caps(found)}."]
     if found.labels.skipped and not found.at_most:
         notes.append(f"Labels skipped, for empty texts or on demand: {found.labels.skipped:,}.")
     if found.at_most:

@@ -48,6 +48,10 @@ def cost_usd(
     return None if rates is None else rates.cost(tokens)
 
 
+def is_known(config: JudgeConfig) -> bool:
+    return _rates(config, 0) is not None
+
+
 def worst_case_usd(
     config: JudgeConfig, rubric: Rubric, query_bytes: int, *passage_bytes: int
 ) -> float | None:

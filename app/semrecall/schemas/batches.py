@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import FailFast, Field
 
+from semrecall.core.printing.table import dollars
 from semrecall.core.scores import ScoreKind
 from semrecall.schemas.candidates import Query
 from semrecall.schemas.rubrics import NamedRubric
@@ -33,12 +34,33 @@ class BatchRequest(Request):
     pool: bool | None = Field(default=None, description="Merge candidates into each query's list.")
     replace: bool = Field(default=False, description="Drop the dataset's other queries.")
     strategy: Literal["all", "on_demand"] = "all"
-    max_cost_usd: Dollars = DEFAULT_MAX_COST_USD
+    max_cost_usd: Dollars = Field(
+        default=DEFAULT_MAX_COST_USD,
+        description="If you state it, a judge of unknown price needs `max_calls` too.",
+    )
     max_calls: Calls = Field(default=DEFAULT_MAX_CALLS, description="For judges of unknown price.")
     part_of: UUID | None = Field(
         default=None, description="An earlier batch of the dataset, whose caps this one shares."
     )
     dry_run: bool = Field(default=False, description="Return an estimate, and store nothing.")
+
+
+@dataclass(frozen=True)
+class Caps:
+    """For a command that makes several requests. None is a cap that the user did not state."""
+
+    max_cost_usd: float | None = None
+    max_calls: int | None = None
+    default_usd: float = DEFAULT_MAX_COST_USD
+
+    def for_request(self, spent_usd: float = 0, calls_made: int = 0) -> dict[str, Any]:
+        """What is left of them."""
+        usd = self.default_usd if self.max_cost_usd is None else self.max_cost_usd
+        calls = DEFAULT_MAX_CALLS if self.max_calls is None else self.max_calls
+        left = {"max_cost_usd": max(usd - spent_usd, 0), "max_calls": max(calls - calls_made, 0)}
+        if self.max_cost_usd is not None and self.max_calls is None:
+            del left["max_calls"]  # so that a judge of unknown price is refused
+        return left
 
 
 class ResumeRequest(Request):
@@ -50,6 +72,7 @@ class ResumeRequest(Request):
 
 
 Status = Literal["queued", "running", "paused", "done", "partial", "cancelled"]
+Cap = Literal["max_cost_usd", "max_calls"]
 
 
 @dataclass(frozen=True)
@@ -81,6 +104,8 @@ class JudgeProgress(LabelCounts):
     output_tokens: int | None
     cost_usd: float | None
     """Failed calls included. None if a price is unknown."""
+    cap: Cap
+    """The one that holds this judge: `max_calls` if its price is unknown."""
     paused: str | None
     """The cause and the fix."""
     pause_code: str | None
@@ -107,6 +132,8 @@ class Batch:
     """What counts against the cap: the cost, and the worst case of calls with no reply yet."""
     max_cost_usd: float
     max_calls: int
+    other_parts: list[UUID]
+    """The batches that share these caps. They are cancelled and resumed with this one."""
     created_at: datetime
     finished_at: datetime | None
 
@@ -123,7 +150,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class JudgeEstimate(Spending, LabelCounts):
-    pass
+    cap: Cap
 
 
 @dataclass(frozen=True)
@@ -134,6 +161,16 @@ class BatchEstimate(Spending):
     labels: LabelCounts
     judges: dict[str, JudgeEstimate]
     max_cost_usd: float
+    max_calls: int
     dry_run: Literal[True] = True
     at_most: Spending | None = None
     """For `judge_missing`, whose other figures cover only the first round."""
+
+
+def describe_caps(batch: Batch | BatchEstimate) -> str:
+    """Only those that hold one of its judges."""
+    applying = {judge.cap for judge in batch.judges.values()}
+    if "max_calls" not in applying:
+        return dollars(batch.max_cost_usd)
+    calls = f"{batch.max_calls:,} calls to judges of unknown price"
+    return f"{dollars(batch.max_cost_usd)}, or {calls}" if "max_cost_usd" in applying else calls

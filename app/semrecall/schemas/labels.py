@@ -91,7 +91,8 @@ class JudgeRequest(BaseModel):
             candidates=[Candidate(c.id, c.text, None, c.fields) for c in self.candidates],
         )
         shared = ("judges", "rubric", "judged_fields", "max_cost_usd", "max_calls")
-        return BatchRequest(queries=[query], **{name: getattr(self, name) for name in shared})
+        stated = {name: getattr(self, name) for name in shared if name in self.model_fields_set}
+        return BatchRequest(queries=[query], **stated)
 
 
 class Label(TypedDict):

@@ -1,11 +1,13 @@
-"""Cancelling and resuming a batch."""
+"""Cancelling and resuming a batch, with all the parts that share its caps."""
 
 from collections.abc import Sequence
 from uuid import UUID
 
 from semrecall.core.errors import ConflictError
-from semrecall.schemas.batches import Batch, ResumeRequest
-from semrecall.services import closing
+from semrecall.judges import prices
+from semrecall.judges.fingerprint import entrypoint
+from semrecall.schemas.batches import DEFAULT_MAX_CALLS, Batch, ResumeRequest
+from semrecall.services import caps, closing
 from semrecall.services.context import Context
 from semrecall.services.progress import get_batch, read_batch
 from semrecall.store import batches, datasets, locks, models, tallies
@@ -20,8 +22,11 @@ from semrecall.store.tallies import Changes, Tally
 async def cancel(context: Context, batch_id: UUID) -> Batch:
     """Calls in flight still finish, and their labels are stored."""
     async with context.database.transaction() as connection:
-        await cancel_in(connection, batch_id)
-    await report_cancelled(context, batch_id)
+        parts = await _hold_parts(connection, batch_id)
+        for part in parts:
+            await cancel_in(connection, part.id)
+    for part in parts:
+        await report_cancelled(context, part.id)
     return await get_batch(context, batch_id)
 
 
@@ -49,32 +54,49 @@ async def cancel_in(connection: Connection, batch_id: UUID, in_flight_too: bool 
 async def resume(context: Context, batch_id: UUID, request: ResumeRequest, wait: float) -> Batch:
     """Takes up the paused and the failed pairs, and nothing else."""
     async with context.database.transaction() as connection:
-        if dataset := (await batches.get(connection, batch_id)).dataset:
-            await locks.lock_dataset(connection, dataset)
-        batch, shares = await _hold(connection, batch_id)
+        parts = await _hold_parts(connection, batch_id)
+        batch = await batches.get(connection, batch_id)
         if batch.state == "cancelled":
             raise ConflictError(
                 f"batch {batch_id} was cancelled. Post it again: what it bought is in the cache"
             )
         if batch.dataset_id and (await datasets.by_id(connection, batch.dataset_id)).archived_at:
             raise ConflictError(f"dataset {batch.dataset!r} was deleted; restore it first")
-        changes = Changes()
-        for share, lane in shares:
-            if request.accept_model and share.pause and share.pause.model:
-                await models.accept(lane, share.key.judge_id, share.pause.model)
-            await tallies.set_pause(connection, share.key, None)
-            await backlog.retry_failed(lane, share.key)
-            changes[share.key].failed -= share.counts.failed
-            await signal(connection, lane.entrypoint)
-        await tallies.apply(connection, changes)
-        caps = request.model_dump(include={"max_cost_usd", "max_calls"}, exclude_none=True)
-        await batches.set_caps(connection, batch, caps)
-        if batch.state != "done":
-            await batches.reopen(connection, batch_id)
-        if any(cap < getattr(batch, name) for name, cap in caps.items()):
+        shares = [
+            share
+            for part in parts
+            if part.state in ("open", "partial")
+            for share in await _reopen(context, connection, part.id, request.accept_model)
+        ]
+        if batch.max_calls == DEFAULT_MAX_CALLS:
+            caps.check(request, (s.name for s, _ in shares if s.counts.pending and not s.priced))
+        stated = request.model_dump(include={"max_cost_usd", "max_calls"}, exclude_none=True)
+        await batches.set_caps(connection, batch, stated)
+        if any(cap < getattr(batch, name) for name, cap in stated.items()):
             await _fit_lowered_caps(connection, batch.budget_id, shares)
         resumed = await read_batch(connection, batch_id)
     return await get_batch(context, batch_id, wait) if wait else resumed
+
+
+async def _reopen(
+    context: Context, connection: Connection, batch_id: UUID, accept_model: bool
+) -> list[tuple[Tally, LockedLane]]:
+    _, shares = await _hold(connection, batch_id)
+    configured = {entrypoint(judge): judge for judge in context.config.judges.values()}
+    changes = Changes()
+    for share, lane in shares:
+        new_model = share.pause.model if share.pause else None
+        if accept_model and new_model:
+            await models.accept(lane, share.key.judge_id, new_model)
+        judge = configured.get(share.entrypoint)
+        priced = prices.is_known(judge) if judge else share.priced
+        await tallies.resume(connection, share.key, priced, rerouted=bool(new_model))
+        await backlog.retry_failed(lane, share.key)
+        changes[share.key].failed -= share.counts.failed
+        await signal(connection, lane.entrypoint)
+    await tallies.apply(connection, changes)
+    await batches.reopen(connection, batch_id)
+    return (await _hold(connection, batch_id))[1]
 
 
 async def _fit_lowered_caps(
@@ -88,6 +110,15 @@ async def _fit_lowered_caps(
             "that cap is below what is already spent, or reserved for calls in flight; "
             "cancel the batch to stop it"
         )
+
+
+async def _hold_parts(connection: Connection, batch_id: UUID) -> list[StoredBatch]:
+    """Keep further parts from coming, and the workers from moving any part's pairs."""
+    if dataset := (await batches.get(connection, batch_id)).dataset:
+        await locks.lock_dataset(connection, dataset)
+    ids = [part.id for part in await batches.parts(connection, batch_id)]
+    await lock_lanes(connection, [s.entrypoint for s in await tallies.read(connection, ids)])
+    return [await batches.lock(connection, part_id) for part_id in ids]
 
 
 async def _hold(

@@ -7,7 +7,8 @@ from semrecall.config import Config
 from semrecall.core.answers import Usage
 from semrecall.judges import prices
 from semrecall.schemas.batches import BatchEstimate, BatchRequest, JudgeEstimate
-from semrecall.services import panels, planning
+from semrecall.schemas.metrics import DatasetMetricsRequest
+from semrecall.services import caps, panels, planning
 from semrecall.services.context import Context
 from semrecall.services.planning import Needs
 from semrecall.services.progress import add_up, label_counts
@@ -19,7 +20,7 @@ async def estimate(context: Context, request: BatchRequest) -> BatchEstimate:
     async with context.database.snapshot() as connection:
         plan = await planning.plan(connection, context.config, request)
         shares = list(await planning.needs(connection, plan, buy))
-    return price(context.config, shares, plan.intake.texts, request.dataset, request.max_cost_usd)
+    return price(context.config, shares, plan.intake.texts, request.dataset, request)
 
 
 def price(
@@ -27,7 +28,7 @@ def price(
     shares: Sequence[tuple[PanelJudge, Needs]],
     texts: Mapping[bytes, str],
     dataset: str | None,
-    max_cost_usd: float,
+    request: BatchRequest | DatasetMetricsRequest,
 ) -> BatchEstimate:
     by_judge: dict[str, JudgeEstimate] = {}
     total = Usage()
@@ -38,12 +39,18 @@ def price(
         needs.counts.cached += needs.counts.pending - sum(map(len, distinct.values()))
         asks = ((texts[query], [texts[key] for key in keys]) for query, keys in distinct.items())
         usage = prices.estimate(judge, member.judge.rubric, asks)
-        by_judge[member.name] = JudgeEstimate(**asdict(label_counts(needs.counts)), **asdict(usage))
+        by_judge[member.name] = JudgeEstimate(
+            **asdict(label_counts(needs.counts)),
+            **asdict(usage),
+            cap="max_cost_usd" if prices.is_known(judge) else "max_calls",
+        )
         total += usage
+    caps.check(request, (name for name, it in by_judge.items() if it.cost_usd is None))
     return BatchEstimate(
         **asdict(total),
         dataset=dataset,
         labels=add_up(by_judge.values()),
         judges=by_judge,
-        max_cost_usd=max_cost_usd,
+        max_cost_usd=request.max_cost_usd,
+        max_calls=request.max_calls,
     )

@@ -14,7 +14,7 @@ from semrecall.core.misses_first import standings
 from semrecall.core.votes import MISSING, UNDECIDED
 from semrecall.schemas.batches import Batch, BatchEstimate, Spending
 from semrecall.schemas.metrics import BoughtMetrics, DatasetMetricsRequest
-from semrecall.services import estimate, panels, progress, reports, rounds
+from semrecall.services import caps, estimate, panels, progress, reports, rounds
 from semrecall.services.context import Context
 from semrecall.services.labelling import Labelled
 from semrecall.services.planning import Needs
@@ -24,7 +24,7 @@ from semrecall.services.submit import priority_for
 from semrecall.store import batches, datasets, judges, locks, tallies, texts
 from semrecall.store.batches import NewBatch
 from semrecall.store.demands import Demand
-from semrecall.store.tallies import Counts
+from semrecall.store.tallies import Counts, NewTally
 
 
 async def judge_missing(
@@ -36,7 +36,7 @@ async def judge_missing(
     metrics = await reports.metrics_of(loaded, request)
     wanted, plan = await asyncio.to_thread(_first_round, loaded, request)
     everything = await asyncio.to_thread(_worst_case, loaded.labelled, plan)
-    _check(context, loaded, everything)
+    _check(context, loaded, everything, request)
     if request.dry_run:
         return await _estimate(context, loaded, wanted, plan, everything, request)
     if not plan.buys:
@@ -66,7 +66,7 @@ def _worst_case(labelled: Labelled, first: Round) -> Round:
     return everything
 
 
-def _check(context: Context, loaded: Loaded, plan: Round) -> None:
+def _check(context: Context, loaded: Loaded, plan: Round, request: DatasetMetricsRequest) -> None:
     name, consensus = loaded.dataset.name, loaded.dataset.settings.consensus
     if consensus != "majority":
         raise ConflictError(
@@ -86,6 +86,7 @@ def _check(context: Context, loaded: Loaded, plan: Round) -> None:
     for member, missing in zip(loaded.labelled.raters.judges, plan.missing, strict=True):
         if missing:
             panels.configured_as(context.config, member, name)
+            caps.check(request, [] if caps.is_priced(context.config, member) else [member.name])
 
 
 def _first_counts(labelled: Labelled, wanted: Mapping[str, Demand]) -> list[Counts]:
@@ -134,7 +135,10 @@ async def _submit(
         await judges.save(connection, [member.judge for member in panel])
         await batches.create(connection, batch, request.max_cost_usd, request.max_calls)
         counts = _first_counts(loaded.labelled, wanted)
-        shares = [(m.judge.id, m.name, c) for m, c in zip(panel, counts, strict=True)]
+        shares = [
+            NewTally(member.judge.id, member.name, first, caps.is_priced(context.config, member))
+            for member, first in zip(panel, counts, strict=True)
+        ]
         await tallies.create(connection, batch.id, shares)
         await rounds.start_round(connection, batch.id, loaded.labelled, plan)
     return batch.id
@@ -160,9 +164,7 @@ async def _estimate(
         ):
             counts.skipped -= sum(map(len, missing.values()))
             shares.append((member, Needs(counts, missing)))
-        return estimate.price(
-            context.config, shares, bodies, loaded.dataset.name, request.max_cost_usd
-        )
+        return estimate.price(context.config, shares, bodies, loaded.dataset.name, request)
 
     most = price(everything)
     at_most = Spending(most.calls, most.input_tokens, most.output_tokens, most.cost_usd)

@@ -39,14 +39,18 @@ def check_distinct(panel: Sequence[PanelJudge]) -> None:
             )
 
 
-def configured_as(config: Config, member: PanelJudge, dataset: str | None) -> str:
+def find_configured(config: Config, member: PanelJudge) -> str | None:
     """The name under which a pinned judge is configured now, which may be another."""
     names = [
         n for n, judge in config.judges.items() if entrypoint(judge) == member.judge.entrypoint
     ]
-    if not names:
-        raise _conflict(member.name, dataset)
-    return member.name if member.name in names else names[0]
+    return member.name if member.name in names else next(iter(names), None)
+
+
+def configured_as(config: Config, member: PanelJudge, dataset: str | None) -> str:
+    if name := find_configured(config, member):
+        return name
+    raise _conflict(member.name, dataset)
 
 
 def joined(raters: Raters, judges: Sequence[PanelJudge], dataset: str) -> list[PanelJudge]:

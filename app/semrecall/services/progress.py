@@ -97,6 +97,7 @@ def _describe(batch: StoredBatch, shares: Sequence[Tally]) -> Batch:
         committed_usd=_dollars(sum(share.counts.committed_usd for share in shares)),
         max_cost_usd=batch.max_cost_usd,
         max_calls=batch.max_calls,
+        other_parts=batch.other_parts,
         created_at=batch.created_at,
         finished_at=batch.finished_at,
     )
@@ -113,6 +114,7 @@ def _judge_progress(share: Tally, batch: StoredBatch) -> JudgeProgress:
         input_tokens=None if unreported else counts.input_tokens,
         output_tokens=None if unreported else counts.output_tokens,
         cost_usd=None if counts.unpriced_calls else _dollars(counts.cost_usd),
+        cap="max_cost_usd" if share.priced else "max_calls",
         paused=pause.reason if pause else None,
         pause_code=pause.code if pause else None,
         resumes_by_itself=pause is not None and share.resumes_by_itself,

@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 
 from semrecall.core.errors import ConflictError
 from semrecall.schemas.batches import BatchRequest
-from semrecall.services import closing, planning
+from semrecall.services import caps, closing, planning
 from semrecall.services.catalog import check_stored_scores
 from semrecall.services.context import Context
 from semrecall.services.planning import Plan
@@ -28,7 +28,7 @@ from semrecall.store.database import Connection
 from semrecall.store.datasets import Dataset
 from semrecall.store.queue import backlog
 from semrecall.store.signals import signal
-from semrecall.store.tallies import TallyKey
+from semrecall.store.tallies import NewTally, TallyKey
 
 LARGE, SMALL, INTERACTIVE = range(3)
 _SMALL_BATCH_CANDIDATES = 1000
@@ -57,7 +57,7 @@ async def submit(context: Context, request: BatchRequest, idempotency_key: str |
             idempotency_key=idempotency_key,
             request_hash=request_hash,
         )
-        await _start(connection, batch, plan, request)
+        await _start(context, connection, batch, plan, request)
     _log.info("batch accepted", extra={"batch_id": batch_id, "candidates": size})
     return batch_id
 
@@ -71,7 +71,7 @@ async def submit_interactive(context: Context, request: BatchRequest) -> tuple[U
         batch = replace(
             _new_batch(uuid4(), request, plan, INTERACTIVE), query_ids=[], budget_id=request.part_of
         )
-        await _start(connection, batch, plan, request)
+        await _start(context, connection, batch, plan, request)
     return batch.id, plan
 
 
@@ -87,6 +87,8 @@ async def _shared_budget(
     first = await batches.get(connection, part_of)
     if first.dataset_id != dataset.id:
         raise ConflictError(f"part_of: batch {part_of} is not one of dataset {dataset.name!r}")
+    if any(part.state == "cancelled" for part in await batches.parts(connection, part_of)):
+        raise ConflictError(f"batch {part_of} was cancelled, so it takes no further part")
     return first.budget_id
 
 
@@ -144,16 +146,18 @@ def _new_batch(batch_id: UUID, request: BatchRequest, plan: Plan, priority: int)
 
 
 async def _start(
-    connection: Connection, batch: NewBatch, plan: Plan, request: BatchRequest
+    context: Context, connection: Connection, batch: NewBatch, plan: Plan, request: BatchRequest
 ) -> None:
     await batches.create(connection, batch, request.max_cost_usd, request.max_calls)
     shares = []
     for member, needs in await planning.needs(connection, plan, batch.strategy == "all"):
-        shares.append((member.judge.id, member.name, needs.counts))
+        priced = caps.is_priced(context.config, member)
+        shares.append(NewTally(member.judge.id, member.name, needs.counts, priced))
         if needs.missing:
             key = TallyKey(batch.id, member.judge.id)
             await backlog.add(connection, {(key, q): found for q, found in needs.missing.items()})
             await signal(connection, member.judge.entrypoint)
+    caps.check(request, (new.name for new in shares if new.counts.pending and not new.priced))
     await tallies.create(connection, batch.id, shares)
-    if not any(counts.pending for _, _, counts in shares):
+    if not any(new.counts.pending for new in shares):
         await closing.close_if_complete(connection, batch.id)

@@ -45,13 +45,21 @@ class StoredBatch:
     dataset: str | None
     max_cost_usd: float
     max_calls: int
+    other_parts: list[UUID]
 
 
+_part = batches.alias("part")
 _COLUMNS = [
-    *(batches.c[field.name] for field in fields(StoredBatch)[:-3]),
+    *(batches.c[field.name] for field in fields(StoredBatch)[:-4]),
     select(datasets.c.name).where(datasets.c.id == batches.c.dataset_id).scalar_subquery(),
     budgets.c.max_cost_usd,
     budgets.c.max_calls,
+    func.array(
+        select(_part.c.id)
+        .where(_part.c.budget_id == batches.c.budget_id, _part.c.id != batches.c.id)
+        .order_by(_part.c.number)
+        .scalar_subquery()
+    ),
 ]
 
 
@@ -94,6 +102,12 @@ async def try_lock(connection: Connection, batch_id: UUID) -> bool:
 
 async def by_idempotency_key(connection: Connection, key: str) -> StoredBatch | None:
     return next(iter(await _select(connection, batches.c.idempotency_key == key)), None)
+
+
+async def parts(connection: Connection, batch_id: UUID) -> list[StoredBatch]:
+    """The batch, and those that share its caps."""
+    batch = await get(connection, batch_id)
+    return await _select(connection, batches.c.budget_id == batch.budget_id)
 
 
 async def page(

@@ -64,6 +64,13 @@ class Pause:
     """The model that answered in place of the expected one."""
 
 
+class NewTally(NamedTuple):
+    judge_id: int
+    name: str
+    counts: Counts
+    priced: bool
+
+
 @dataclass(frozen=True)
 class Tally:
     key: TallyKey
@@ -75,6 +82,7 @@ class Tally:
     workers: int
     held_to: float | None
     """Calls a second over all workers, while 429s slow the judge."""
+    priced: bool
 
 
 class Changes(defaultdict[TallyKey, Counts]):
@@ -99,14 +107,11 @@ _APPLY = f"""
         = tallies.cached + tallies.judged + tallies.failed + tallies.skipped AS complete"""
 
 
-async def create(
-    connection: Connection, batch_id: UUID, judges: Sequence[tuple[int, str, Counts]]
-) -> None:
-    """`judges` holds each judge's id, name and first counts."""
+async def create(connection: Connection, batch_id: UUID, new: Sequence[NewTally]) -> None:
     rows = [
         {"batch_id": batch_id, "judge_id": judge_id, "name": name, "position": position}
-        | asdict(counts)
-        for position, (judge_id, name, counts) in enumerate(judges)
+        | {"priced": priced, **asdict(counts)}
+        for position, (judge_id, name, counts, priced) in enumerate(new)
     ]
     if rows:
         await connection.execute(insert(tallies), rows)
@@ -129,7 +134,7 @@ async def apply(connection: Connection, changes: Changes) -> bool:
 async def read(connection: Connection, batch_ids: Collection[UUID]) -> list[Tally]:
     rows = await sql(
         connection,
-        f"""SELECT batch_id, judge_id, name, entrypoint, pause, retry_at, workers, held_to,
+        f"""SELECT batch_id, judge_id, name, entrypoint, pause, retry_at, workers, held_to, priced,
                    {", ".join(_COUNTS)}
             FROM tallies JOIN judges ON judges.id = judge_id, LATERAL (
                 SELECT count(*) AS workers, sum(held_to) AS held_to FROM lanes
@@ -148,18 +153,29 @@ async def read(connection: Connection, batch_ids: Collection[UUID]) -> list[Tall
             row.retry_at is not None,
             row.workers,
             row.held_to,
+            row.priced,
         )
         for row in rows
     ]
 
 
 async def set_pause(
-    connection: Connection, key: TallyKey, pause: Pause | None, retry_in: float | None = None
+    connection: Connection, key: TallyKey, pause: Pause, retry_in: float | None = None
 ) -> None:
     """With `retry_in`, the judge is tried again after that many seconds."""
+    retry_at = None if retry_in is None else func.now() + timedelta(seconds=retry_in)
+    await _update(connection, key, pause=asdict(pause), retry_at=retry_at)
+
+
+async def resume(connection: Connection, key: TallyKey, priced: bool, rerouted: bool) -> None:
+    """If it was `rerouted`, the pairs whose answers were kept aside until now are asked again."""
+    again = {"resumed_at": func.now()} if rerouted else {}
+    await _update(connection, key, pause=None, retry_at=None, priced=priced, **again)
+
+
+async def _update(connection: Connection, key: TallyKey, **values: object) -> None:
     statement = update(tallies).where(
         tallies.c.batch_id == key.batch_id, tallies.c.judge_id == key.judge_id
     )
-    retry_at = None if retry_in is None else func.now() + timedelta(seconds=retry_in)
-    await connection.execute(statement.values(pause=pause and asdict(pause), retry_at=retry_at))
+    await connection.execute(statement.values(values))
     await signal(connection, key.batch_id)

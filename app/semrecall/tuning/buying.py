@@ -4,8 +4,6 @@ A cheap setting misses nearly everything, so scoring every trial would label all
 This goes down the frontier from the pick for recall, and stops below the pick for Semantic Recall.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from semrecall.client.blocking import Client
@@ -14,7 +12,7 @@ from semrecall.core.arrays import Bools, Floats, Ints
 from semrecall.core.picking import NO_PICK, RECALL, SEMANTIC, TOLERANT
 from semrecall.core.printing.table import dollars
 from semrecall.core.rankings import EMPTY, RankedArrays
-from semrecall.schemas.batches import DEFAULT_MAX_CALLS, DEFAULT_MAX_COST_USD, Batch
+from semrecall.schemas.batches import Batch, Caps
 from semrecall.tuning.backends.base import Truth
 from semrecall.tuning.board import Board
 from semrecall.tuning.labels import Labels, by_id, from_dataset
@@ -23,14 +21,6 @@ from semrecall.tuning.trial import Trial
 _BAND = 0.85
 """A round looks at trials that cost down to this share of the cheapest that passes."""
 _TRIALS_A_ROUND = 4
-
-
-@dataclass(frozen=True)
-class Caps:
-    """For all of a study's batches together."""
-
-    max_cost_usd: float = DEFAULT_MAX_COST_USD
-    max_calls: int = DEFAULT_MAX_CALLS
 
 
 def stand_in(trial: Trial) -> Floats:
@@ -48,7 +38,10 @@ class Buyer:
     def check(self) -> None:
         """Fails now, and not after the search, if a text or a judge is lacking."""
         self._client.estimate_missing(
-            self._dataset, self._run(self._truth.top.ids != EMPTY), k=self._truth.top.ids.shape[1]
+            self._dataset,
+            self._run(self._truth.top.ids != EMPTY),
+            k=self._truth.top.ids.shape[1],
+            **self._caps.for_request(),
         )
 
     def settle(self, board: Board, labels: Labels) -> Labels:
@@ -88,15 +81,14 @@ class Buyer:
         shared = np.logical_and.reduce([trial.found(k) for trial in trials])
         # A run must not be empty, and with all the rest missed this one is labelled anyway.
         shared[:, 0] |= ~shared.any(axis=1)
-        dollars_left = self._caps.max_cost_usd - sum(b.committed_usd for b in self.batches)
+        spent = sum(batch.committed_usd for batch in self.batches)
         calls = sum(judge.calls for batch in self.batches for judge in batch.judges.values())
         result = self._client.metrics(
             self._dataset,
             self._run(shared),
             judge_missing=True,
             k=k,
-            max_cost_usd=max(dollars_left, 0),
-            max_calls=max(self._caps.max_calls - calls, 0),
+            **self._caps.for_request(spent, calls),
         )
         if batch := getattr(result, "batch", None):
             self.batches.append(batch)

@@ -16,11 +16,11 @@ from semrecall.core.tolerance import Tolerance, check_tolerance
 from semrecall.core.tuning import Findings, queries_needed
 from semrecall.core.tuning_report import Setting, Three, Tuning, Two
 from semrecall.formats import LabelSource
-from semrecall.schemas.batches import Batch
+from semrecall.schemas.batches import Batch, Caps
 from semrecall.tuning import storing
 from semrecall.tuning.backends.base import Backend
 from semrecall.tuning.board import Board
-from semrecall.tuning.buying import Buyer, Caps, stand_in
+from semrecall.tuning.buying import Buyer, stand_in
 from semrecall.tuning.caveats import caveats
 from semrecall.tuning.journal import Journal
 from semrecall.tuning.labels import Labels, from_dataset, from_qrels

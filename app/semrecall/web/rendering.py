@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from semrecall.core.printing.analysis import analysis_tables
 from semrecall.core.printing.review import accuracy_table
 from semrecall.core.printing.table import NO_TAG, dollars, listing, percent
+from semrecall.schemas.batches import describe_caps
 from semrecall.web import figures, plots
 
 STATIC = Path(__file__).with_name("static")
@@ -45,6 +46,7 @@ def _environment() -> Environment:
         "listing": listing,
         "shell": shlex.quote,
         "dollars": dollars,
+        "caps": describe_caps,
         "amount": figures.amount,
         "moment": figures.moment,
         "sentence": figures.sentence,
