@@ -13,8 +13,26 @@ EXTERNAL = os.environ.get("SEMRECALL_TEST_DATABASE_URL")
 """Runs the tests on that server, in databases of their own, instead of the embedded one."""
 
 
+def no_skip_in_ci(report):
+    """CI installs all that the tests need, except a package that has no wheel for its machine."""
+    if os.environ.get("CI") and report.skipped and "no wheel" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"CI may not skip this: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return no_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return no_skip_in_ci((yield))
+
+
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
+def clean_environment(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / "default-data"))
     for name in list(os.environ):
         if name.startswith("SEMRECALL_") or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)

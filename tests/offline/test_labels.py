@@ -22,7 +22,7 @@ def frame(grades):
 
 
 def test_ndcg_of_arrays_is_scikit_learns():
-    pytest.importorskip("ir_measures")
+    pytest.importorskip("ir_measures", reason="it has no wheel for Linux on ARM")
     distances = np.random.default_rng(1).random((5, 20))
     run = np.sort(distances), np.argsort(distances)
     result = semrecall.evaluate(frame(GRADES[0]), run, "nDCG@10", score_kind="l2")
@@ -75,7 +75,7 @@ def test_bad_labels_are_refused_with_their_cause(second, options, message):
 
 
 def test_the_manuals_example_runs(capsys):
-    pytest.importorskip("ir_measures")
+    pytest.importorskip("ir_measures", reason="it has no wheel for Linux on ARM")
     page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
     exec(page.split("```python\n")[1].split("```")[0], {})
     assert "0.667     1.000     1.000" in capsys.readouterr().out
