@@ -123,7 +123,9 @@ def test_products_bring_their_fields_and_never_their_labels(tmp_path):
         Candidate("B2", fields={"product_title": "Kettle", "product_brand": "Acme", "watts": 2000}),
         Candidate("B1", fields={"product_title": "Sock"}),
     ]
-    assert read_candidates(path, fields=["watts"]).queries == [Query("1", "kettle", products)]
+    assert read_candidates(path, fields=["watts"]).queries == [
+        Query("1", "kettle", candidates=products)
+    ]
     assert list(iter_corpus(path, fields=["watts"])) == products
 
 
@@ -184,8 +186,9 @@ def test_a_quepid_book_gives_candidates_by_position(save):
         {"query_text": "tea", "doc_id": "a", "position": 1, "document_fields": {"text": "A"}},
     ]
     pairs[0]["information_need"] = "to drink"
+    hits = [Candidate("a", "A"), Candidate("b", fields={"title": "B"})]
     assert read_candidates(save("book.json", {"query_doc_pairs": pairs})).queries == [
-        Query(None, "tea", [Candidate("a", "A"), Candidate("b", fields={"title": "B"})], "to drink")
+        Query(None, "tea", context="to drink", candidates=hits)
     ]
 
 
@@ -209,7 +212,7 @@ def test_one_run_keeps_its_scores_and_loses_padding_and_repeats(save):
     hits = [["7", 3], ["-1", 2], ["7", 2], ["e", 1], ["007", 0]]
     joined = join([read_rankings(save("run.json", {"q": hits}))], ASKED, CORPUS, depth=4)
     assert [*joined.queries] == [
-        Query("q", "tea", [Candidate("7", "NA", 3), Candidate("e", "", 1)])
+        Query("q", "tea", candidates=[Candidate("7", "NA", 3), Candidate("e", "", 1)])
     ]
 
 

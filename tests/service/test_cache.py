@@ -141,7 +141,7 @@ async def test_judge_route_takes_each_shape_and_shares_the_cache(service, provid
         {
             "query": {"qid": 7, "text": "why"},
             "candidates": [
-                {"docid": 1, "score": 9.1, "doc": {"segment": texts[0], "title": "t"}},
+                {"docid": 1, "score": 9.1, "doc": {"segment": texts[0], "url": "t"}},
                 {"docid": "b", "score": 9.5, "doc": texts[1]},
             ],
         },

@@ -6,6 +6,8 @@ from semrecall.api.problems import call_it
 from semrecall.core.errors import InvalidInputError
 from semrecall.settings import Settings
 
+_BESIDE_TEXT = frozenset(["id", "text", "score"])
+
 
 class Limits:
     def __init__(self, settings: Settings, has_candidates: bool) -> None:
@@ -44,7 +46,8 @@ class Limits:
                 raise self._too_long(f"query {call_it(query)}")
             for index, candidate in enumerate(query["candidates"]):
                 text = candidate.get("text") if type(candidate) is dict else candidate
-                plain = type(text) is str and len(text) * 4 <= most and "fields" not in candidate
+                alone = type(candidate) is not dict or candidate.keys() <= _BESIDE_TEXT
+                plain = alone and type(text) is str and len(text) * 4 <= most
                 if not plain and _text_bytes(candidate, most) > most:
                     name = call_it(candidate, index)
                     raise self._too_long(f"query {call_it(query)}, candidate {name}")

@@ -7,7 +7,9 @@ from typing import Any, Literal, TypedDict
 from semrecall import formats
 from semrecall.client.parts import Item
 from semrecall.client.wire import encode, given
+from semrecall.core.candidates import Query
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.records import as_candidate, as_query
 from semrecall.core.scores import ScoreKind
 from semrecall.offline.tabular import is_path
 from semrecall.offline.values import QueryIds, is_frame, to_ids
@@ -41,7 +43,7 @@ class Upload:
     def items(self) -> Iterator[Item]:
         """Encoded anew for each pass, as the JSON of a large input would double its memory."""
         seen = set[str]()
-        for query in map(_as_dict, self.queries):
+        for query in (_as_dict(query, self.settings) for query in self.queries):
             has_id, count = query.get("id") is not None, 0
             by_text = f"{query.get('text')}\n{query.get('context')}"
             name = to_ids([query["id"]])[0] if has_id else by_text
@@ -125,12 +127,15 @@ def _with_own_texts(
 
 def _are_queries(value: object) -> bool:
     return isinstance(value, list | tuple) and all(
-        isinstance(query, Mapping) or hasattr(query, "candidates") for query in value
+        isinstance(query, Mapping | Query) for query in value
     )
 
 
-def _as_dict(query: Any) -> dict[str, Any]:
-    if isinstance(query, Mapping):
-        return dict(query)
-    found: dict[str, Any] = query.as_json() if hasattr(query, "as_json") else query.model_dump()
+def _as_dict(query: Query | Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(query, Query):
+        return query.as_json()
+    found: dict[str, Any] = as_query(dict(query))
+    # The server takes only the usual fields from a record.
+    if (fields := settings.get("judged_fields")) and isinstance(found.get("candidates"), list):
+        found["candidates"] = [as_candidate(item, fields) for item in found["candidates"]]
     return found

@@ -1,9 +1,10 @@
-"""A query with its ranked candidates, as a dataset holds it."""
+"""A query with its ranked candidates: as they come in, and as a dataset holds them."""
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
 
 from semrecall.core.text import EMPTY, FieldValue
 
@@ -11,6 +12,42 @@ Fields = dict[str, FieldValue]
 PAIR_KEY = f"S{2 * len(EMPTY)}"
 """NumPy's type for a query's hash followed by a passage's."""
 _NO_TEXT = bytes(len(EMPTY))
+
+
+# Not frozen, which would make each of a million four times as slow to create.
+@dataclass(slots=True)
+class Candidate:
+    """A document of a corpus is one without a score."""
+
+    id: str | None = None
+    text: str | None = None
+    score: float | None = None
+    fields: Fields | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        given = {"id": self.id, "text": self.text, "score": self.score}
+        if self.fields is None and None not in given.values():
+            return given
+        return _given(**given, fields=self.fields)
+
+
+@dataclass(frozen=True)
+class Query:
+    id: str | None = None
+    text: str | None = None
+    _: KW_ONLY
+    context: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    candidates: Sequence[Candidate] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        """One of the `queries` of POST /v1/batches."""
+        given = _given(id=self.id, text=self.text, context=self.context, tags=self.tags or None)
+        return given | {"candidates": [candidate.as_json() for candidate in self.candidates]}
+
+
+def _given(**values: object) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,19 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
+def to_text(value: object) -> str | None:
+    """A JSON value as text, so that 7, 7.0 and "7" are one id."""
+    if isinstance(value, str):
+        return storable(value)
+    if value is None:
+        return None
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    if isinstance(value, list):
+        return ", ".join(filter(None, map(to_text, value)))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def canonical(text: str) -> str:
     """One spelling for texts that differ only in how they were saved."""
     if "\r" in text:

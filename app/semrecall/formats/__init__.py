@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from semrecall.core.candidates import Candidate as Candidate
+    from semrecall.core.candidates import Query as Query
     from semrecall.formats.candidates import CandidatesFile as CandidatesFile
     from semrecall.formats.candidates import read_candidates as read_candidates
     from semrecall.formats.grading import ESCI_NAMES as ESCI_NAMES
@@ -23,8 +25,6 @@ if TYPE_CHECKING:
     from semrecall.formats.labels import LabelSource as LabelSource
     from semrecall.formats.labels import Skipped as Skipped
     from semrecall.formats.labels import sources_from_grades as sources_from_grades
-    from semrecall.formats.passages import Candidate as Candidate
-    from semrecall.formats.passages import Query as Query
     from semrecall.formats.rankings import RankingsFile as RankingsFile
     from semrecall.formats.recalls import compare_files as compare_files
     from semrecall.formats.recalls import evaluate_files as evaluate_files
@@ -46,12 +46,11 @@ else:
         "label_reading": "read_label_files read_labels",
         "label_writing": "Written write_labels",
         "labels": "PANEL Label LabelsFile LabelSource Skipped sources_from_grades",
-        "passages": "Candidate Query",
         "rankings": "RankingsFile",
         "recalls": "compare_files evaluate_files",
         "relevance": "Relevance relevance_of threshold",
         "runs": "read_rankings write_run",
-        "texts": "iter_corpus read_queries",
+        "texts": "Candidate Query iter_corpus read_queries",
     }
     _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
     __all__ = [*_HOMES]

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
+from semrecall.core.candidates import Candidate, Query
 from semrecall.core.rankings import EMPTY_ID
+from semrecall.core.records import to_tags
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import json
 from semrecall.formats.csv import find_header
@@ -15,11 +17,12 @@ from semrecall.formats.detect import format_of
 from semrecall.formats.io.files import InputFile, StrPath, choose
 from semrecall.formats.io.table import Table
 from semrecall.formats.ordering import order
-from semrecall.formats.passages import Candidate, Query, check_fields, from_rows, present
 from semrecall.formats.rows import WHOLE
 from semrecall.formats.runs import READERS
+from semrecall.formats.texts import check_fields, field_names, passages
 from semrecall.formats.tools import quepid, rank_llm
 
+_T = TypeVar("_T")
 _IF_A_RUN = "If it is a run, give queries and a corpus too (--queries and --corpus, or --beir)"
 
 
@@ -51,9 +54,9 @@ def read_candidates(
     if format == "json":
         document = json.Document(file)
         if "query_doc_pairs" in document.first.value:
-            return CandidatesFile([q for book in document for q in quepid.book_queries(book)])
+            return CandidatesFile([q for b in document for q in quepid.book_queries(b, fields)])
         if rank_llm.fits(document):
-            queries = list(map(rank_llm.query_of, rank_llm.records(document)))
+            queries = [rank_llm.query_of(record, fields) for record in rank_llm.records(document)]
             return CandidatesFile(queries, rank_llm.settings(document))
     table = choose(format, WHOLE, f"the candidates in {path}")(file)
     if not table.find("query"):
@@ -66,13 +69,15 @@ def from_table(table: Table, score_kind: ScoreKind | None, fields: Sequence[str]
     texts = table.texts(table.need("query")).fill_null("").str.strip_chars()
     query_column, doc_column = table.find("query_id"), table.find("doc_id")
     keys = table.ids(query_column or table.need("query")).str.strip_chars()
-    check_fields(table.file, fields, present(table, fields))
-    passages = list(from_rows(table, fields))
-    doc_ids = table.ids(doc_column) if doc_column else pl.Series([str(p) for p in passages])
+    check_fields(table.file, fields, field_names(table))
+    shown = list(passages(table, fields))
+    doc_ids = table.ids(doc_column) if doc_column else pl.Series([str(p) for p in shown])
     ordered = order(table, keys, doc_ids, score_kind)
     rows = (np.arange(len(keys)) if ordered.rows is None else ordered.rows).tolist()
     scores = [None] * len(rows) if ordered.scores is None else ordered.scores.tolist()
     ids, contexts, text_of = doc_ids.to_list(), table.optional_texts("context"), texts.to_list()
+    # Tags that are no object are more often the document's than the query's.
+    tags = [to_tags(found) if isinstance(found, dict) else None for found in table.objects("tags")]
 
     queries = []
     for key, start, end in zip(
@@ -84,17 +89,19 @@ def from_table(table: Table, score_kind: ScoreKind | None, fields: Sequence[str]
                 raise table.error(row, f"query {key!r} has the document {ids[row]!r} twice")
             if ids[row] != EMPTY_ID:
                 seen.add(ids[row])
-                text, values = passages[row]
+                text, values = shown[row]
                 candidates.append(Candidate(ids[row] if doc_column else None, text, score, values))
         text = _shared(table, rows[start:end], text_of, f"query {key!r} has another text")
         if text is None:
             raise table.error(rows[start], f"query {key!r} has no text")
         context = _shared(table, rows[start:end], contexts, f"query {key!r} has another context")
-        queries.append(Query(key if query_column else None, text, candidates, context))
+        own = _shared(table, rows[start:end], tags, f"query {key!r} has other tags") or {}
+        query_id = key if query_column else None
+        queries.append(Query(query_id, text, context=context, tags=own, candidates=candidates))
     return CandidatesFile(queries, notes=ordered.notes)
 
 
-def _shared(table: Table, rows: list[int], cells: Sequence[str | None], cause: str) -> str | None:
+def _shared(table: Table, rows: list[int], cells: Sequence[_T | None], cause: str) -> _T | None:
     """The one value that a query's rows have. It may be given on just one of them."""
     given = [row for row in sorted(rows) if cells[row]]
     for row in given:

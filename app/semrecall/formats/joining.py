@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from semrecall.core.candidates import Candidate, Fields, Query
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.passages import Candidate, Fields, Query
 from semrecall.formats.rankings import RankingsFile
 
 _NAMED_IDS = 10

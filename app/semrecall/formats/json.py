@@ -104,6 +104,8 @@ class Document:
         for key, item in record.value.items():
             if type(item) not in _NESTED or columns.is_field(key):
                 flat[key] = item
+            elif columns.plain(key) in ("tags", "fields"):
+                flat[key] = json.dumps(item) if isinstance(item, dict) else item
             elif columns.is_known(key, self.file.columns):
                 record.text(key)
         return flat

@@ -4,11 +4,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 
 import polars as pl
 
+from semrecall.core.candidates import Candidate, Fields, Query
+from semrecall.core.keys import plain
+from semrecall.core.records import Layout, to_fields, to_tags
 from semrecall.formats import csv, trec
 from semrecall.formats.detect import format_of
 from semrecall.formats.io.files import InputFile, StrPath, choose
 from semrecall.formats.io.table import Table
-from semrecall.formats.passages import Candidate, Query, check_fields, from_rows, present
 from semrecall.formats.rows import IN_PARTS
 
 READERS = IN_PARTS | {"csv": csv.id_and_text_tables, "topics": trec.topics}
@@ -34,12 +36,14 @@ def read_queries(
         ids = table.ids(table.need("query_id", "doc_id"))
         texts = table.texts(table.need("query", "text", "title")).fill_null("").str.strip_chars()
         table.refuse(texts == "", ids, "query {} has no text")
-        for row, (query_id, text, context) in enumerate(
-            zip(ids, texts, table.optional_texts("context"), strict=True)
+        for row, (query_id, text, context, tags) in enumerate(
+            zip(ids, texts, table.optional_texts("context"), table.objects("tags"), strict=True)
         ):
-            query = Query(query_id, text, context=context)
+            query = Query(query_id, text, context=context, tags=to_tags(tags))
             if queries.setdefault(query_id, query) != query:
-                raise table.error(row, f"query {query_id!r} appears again, with another text")
+                raise table.error(
+                    row, f"query {query_id!r} appears again, with another text or tags"
+                )
     return queries
 
 
@@ -58,12 +62,35 @@ def iter_corpus(
     wanted = only if only is None or isinstance(only, Set) else set(only)
     file, found = InputFile(path, columns), set[str]()
     for table in _tables(file, format, "corpus"):
-        found.update(present(table, fields))
+        found.update(field_names(table))
         ids = table.ids(table.need("doc_id"))
         if wanted is not None:
             keep = pl.Series([doc_id in wanted for doc_id in ids.to_list()], dtype=pl.Boolean)
             table, ids = table.where(keep), ids.filter(keep)
-        for doc_id, (text, values) in zip(ids.to_list(), from_rows(table, fields), strict=True):
+        for doc_id, (text, values) in zip(ids.to_list(), passages(table, fields), strict=True):
             yield Candidate(doc_id, text, None, values)
     # Only now, since a long stretch of JSON records may lack a field.
     check_fields(file, fields, found)
+
+
+def passages(table: Table, extra: Sequence[str]) -> Iterator[tuple[str | None, Fields | None]]:
+    """Each row's text and fields. `extra` names fields beyond the usual ones."""
+    text = table.find("text")
+    layout = Layout.of(table.frame.columns, text, text and table.find("title"), extra)
+    if not (layout.fields or table.find("fields")):
+        table.need("text")
+    texts = {name: table.texts(name) for name in (layout.text, layout.title) if name}
+    cells = {name: texts.get(name, table.frame[name]).to_list() for name in layout.used()}
+    for own, *row in zip(table.objects("fields"), *cells.values(), strict=True):
+        record = dict(zip(cells, row, strict=True))
+        yield layout.read(record, to_fields(own) if isinstance(own, dict) else None)
+
+
+def field_names(table: Table) -> set[str]:
+    own = (name for cell in table.objects("fields") if isinstance(cell, dict) for name in cell)
+    return set(map(plain, [*table.frame.columns, *own]))
+
+
+def check_fields(file: InputFile, fields: Sequence[str], found: Collection[str]) -> None:
+    if absent := [name for name in fields if plain(name) not in found]:
+        raise file.error(f"it has no column {absent[0]!r} to use as a field")

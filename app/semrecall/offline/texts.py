@@ -9,12 +9,14 @@ import numpy as np
 import polars as pl
 
 from semrecall import formats
+from semrecall.core.candidates import Fields
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.keys import ROLES, best_matches
+from semrecall.core.records import layout_of, to_fields, to_tags
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import Candidate, Joined, Query, RankingsFile
 from semrecall.formats.io.columns import for_corpus, for_queries
 from semrecall.formats.joining import ids_alone
-from semrecall.formats.passages import from_object
 from semrecall.offline.rankings import is_positional, to_rankings
 from semrecall.offline.tabular import is_path, read_rankings
 from semrecall.offline.values import QueryIds, blaming, by_query, each_query, is_frame, row_names
@@ -97,7 +99,7 @@ def _queries(
             return found
         found = dict(zip(row_names(None, len(found)), found.values(), strict=True))
     else:
-        found = each_query(by_query(given, query_ids), lambda text: Query(None, _text(text)))
+        found = each_query(by_query(given, query_ids), _query)
     if rows is not None and query_ids is None and list(found) != rows:
         given_ones = f"{len(found):,} queries" if len(found) != len(rows) else "queries by id"
         raise InvalidInputError(
@@ -119,9 +121,32 @@ def _look_up(corpus: Any, wanted: Collection[str], extra: Sequence[str]) -> Iter
         text, fields = corpus[key], None
         if type(text) is not str:
             with blaming(f"corpus, document {doc_id!r}"):
-                mapping = isinstance(text, Mapping)
-                text, fields = from_object(text, extra) if mapping else (_text(text), None)
+                text, fields = _passage(text, extra)
         yield Candidate(doc_id, text, None, fields)
+
+
+def _query(value: object) -> Query:
+    if isinstance(value, Query):
+        return value
+    if not isinstance(value, Mapping):
+        return Query(None, _text(value))
+    text, context = (
+        next((value[key] for key in best_matches(names, value) if value[key]), None)
+        for names in ((*ROLES["query"], *ROLES["text"], "title"), ROLES["context"])
+    )
+    return Query(None, _text(text or value), context=context, tags=to_tags(value.get("tags")))
+
+
+def _passage(value: object, extra: Sequence[str]) -> tuple[str | None, Fields | None]:
+    if not isinstance(value, Mapping):
+        return _text(value), None
+    layout, own = layout_of(value, extra), value.get("fields")
+    if not (layout.used() or own):
+        raise InvalidInputError(
+            f"it has no key `text`, only {', '.join(value)}; name those that the judges should "
+            f"see in judged_fields"
+        )
+    return layout.read(value, to_fields(own) if isinstance(own, Mapping) else None)
 
 
 def _text(value: object) -> str:

@@ -9,7 +9,7 @@ from pydantic import FailFast, Field
 
 from semrecall.core.printing.table import dollars
 from semrecall.core.scores import ScoreKind
-from semrecall.schemas.candidates import Query
+from semrecall.schemas.candidates import QueryIn
 from semrecall.schemas.rubrics import NamedRubric
 from semrecall.schemas.values import Name, Request, Text, Whole
 
@@ -23,7 +23,7 @@ Calls = Annotated[Whole, Field(ge=0, lt=2**53)]
 class BatchRequest(Request):
     """Settings that are left out come from the dataset, or else from the server."""
 
-    queries: Annotated[list[Query], FailFast(), Field(min_length=1)]
+    queries: Annotated[list[QueryIn], FailFast(), Field(min_length=1)]
     dataset: Name | None = Field(default=None, description="A new one is made if absent.")
     judges: list[Name] | None = Field(default=None, description="`[]` stores and judges nothing.")
     rubric: Name | NamedRubric | None = None

@@ -25,20 +25,11 @@ from semrecall.schemas.batches import (
     Calls,
     Dollars,
 )
-from semrecall.schemas.candidates import Candidate, Query
+from semrecall.schemas.candidates import PostedQuery, SearchHit
 from semrecall.schemas.rubrics import NamedRubric
-from semrecall.schemas.values import FieldIn, Id, Name, Page, Request, Text, Whole
+from semrecall.schemas.values import Id, Name, Page, Request, Text, Whole
 
 _T = TypeVar("_T")
-_DOC_TEXT_KEYS = ("segment", "contents", "text", "passage", "content", "body")
-
-
-def _doc_text(doc: object) -> object:
-    if not isinstance(doc, dict):
-        return doc
-    if key := next((key for key in _DOC_TEXT_KEYS if key in doc), None):
-        return doc[key]
-    raise ValueError(f"`doc` holds its text in none of {', '.join(_DOC_TEXT_KEYS)}")
 
 
 def _bare(value: object) -> Any:
@@ -51,32 +42,19 @@ class LooseQuery(BaseModel):
     context: Text | None = None
 
 
-class LooseCandidate(BaseModel):
-    """Other keys are ignored, so that a search engine's hits can be sent as they are."""
-
-    id: Id | None = Field(default=None, validation_alias=AliasChoices("id", "docid"))
-    text: Annotated[Text | None, BeforeValidator(_doc_text)] = Field(
-        default=None, validation_alias=AliasChoices("text", "doc")
-    )
-    fields: dict[Text, FieldIn] | None = None
-
-
 class JudgeRequest(BaseModel):
     """One query. rank_llm's and umbrela's shapes (`qid`, `docid`, `doc`) are accepted too."""
 
     query: Annotated[LooseQuery, BeforeValidator(_bare, json_schema_input_type=LooseQuery | str)]
+    judged_fields: list[Text] | None = None
     candidates: Annotated[
-        list[
-            Annotated[
-                LooseCandidate, BeforeValidator(_bare, json_schema_input_type=LooseCandidate | str)
-            ]
-        ],
+        list[SearchHit],
         FailFast(),
+        Field(description="As in a batch, but other keys are ignored, so hits can go as they are."),
     ]
     context: Text | None = None
     judges: Annotated[list[Name], Field(min_length=1)] | None = None
     rubric: Name | NamedRubric | None = None
-    judged_fields: list[Text] | None = None
     max_cost_usd: Dollars = DEFAULT_MAX_COST_USD
     max_calls: Calls = DEFAULT_MAX_CALLS
     dry_run: Literal[False] = Field(
@@ -84,11 +62,11 @@ class JudgeRequest(BaseModel):
     )
 
     def as_batch(self) -> BatchRequest:
-        query = Query(
+        query = PostedQuery(
             id=self.query.id,
             text=self.query.text,
             context=self.query.context or self.context,
-            candidates=[Candidate(c.id, c.text, None, c.fields) for c in self.candidates],
+            candidates=self.candidates,
         )
         shared = ("judges", "rubric", "judged_fields", "max_cost_usd", "max_calls")
         stated = {name: getattr(self, name) for name in shared if name in self.model_fields_set}

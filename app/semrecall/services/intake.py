@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from semrecall.core.candidates import CandidateList
+from semrecall.core.candidates import Candidate, CandidateList, Query
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.rankings import EMPTY_ID
 from semrecall.core.scores import check_order
 from semrecall.core.text import canonical, render_passage, render_query, text_hash
-from semrecall.schemas.candidates import Candidate, Query
 from semrecall.store.datasets import DatasetSettings
 
 
@@ -93,7 +92,7 @@ def _passage(candidate: Candidate, judged_fields: Sequence[str] | None) -> str |
     if candidate.fields is None:
         return None if candidate.text is None else canonical(candidate.text)
     if judged_fields is None:
-        judged_fields = sorted(candidate.fields) if candidate.text is None else []
+        judged_fields = [] if candidate.text else sorted(candidate.fields)
     return render_passage(candidate.text, candidate.fields, judged_fields)
 
 

@@ -20,7 +20,7 @@ from semrecall.core.trial import JudgeTrial, Trial, against_humans, mean, shift
 from semrecall.core.votes import MISSING, Grades
 from semrecall.judges.config import JudgeConfig
 from semrecall.schemas.batches import Batch, BatchRequest, Caps
-from semrecall.schemas.candidates import Candidate, Query
+from semrecall.schemas.candidates import PostedCandidate, PostedQuery
 from semrecall.schemas.rubrics import NamedRubric
 from semrecall.services import control, items, labelling, progress
 from semrecall.services.context import Context
@@ -139,8 +139,8 @@ def _request(sample: Sample, judges: list[str], passages: _Passages, caps: Caps)
     queries, start = [], 0
     for number, (query, texts) in enumerate(sample.queries):
         chosen = [n for n in range(start, start + len(texts)) if n in passages]
-        candidates = [Candidate(str(n), passages[n]) for n in chosen]
-        queries.append(Query(id=str(number), text=query, candidates=candidates))
+        candidates = [PostedCandidate(str(n), passages[n]) for n in chosen]
+        queries.append(PostedQuery(id=str(number), text=query, candidates=candidates))
         start += len(texts)
     rubric = NamedRubric(**vars(sample.rubric))
     return BatchRequest(queries=queries, judges=judges, rubric=rubric, **caps.for_request())

@@ -1,23 +1,14 @@
 """The names under which each column is recognised."""
 
-import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.keys import ROLES, Roles, best_matches
+from semrecall.core.keys import is_field as is_field
+from semrecall.core.keys import plain as plain
 
-# A role's later groups of names count only if no column has a name from an earlier one.
-_ROLES = {
-    "query_id": ("query_id qid q_id topic_id question_id", "topic"),
-    "query": ("query query_text question search_term keywords",),
-    "doc_id": (
-        "doc_id docid docno document_id corpus_id passage_id pid product_id item_id candidate_id",
-        "id did sku asin neighbor neighbor_id",
-    ),
-    "text": (
-        "text contents segment passage passage_text doc_text document_text",
-        "content body document doc",
-    ),
+_ROLES: Roles = {
+    **ROLES,
     "rank": ("rank", "position"),
     "score": ("score", "similarity sim distance dist"),
     "grade": ("grade relevance rel label rating judgment judgement esci_label", "relevant"),
@@ -25,34 +16,17 @@ _ROLES = {
     "kind": ("kind",),
     "scale": ("scale",),
     "relevant_from": ("relevant_from",),
-    "context": ("context information_need",),
-    "title": ("title",),
 }
-_FIELDS = {"title", "name", "brand", "description", "category", "color", "price", "bulletpoint"}
-
-
-@lru_cache(maxsize=4096)
-def plain(name: str) -> str:
-    """One spelling for `Query ID`, `query-id` and `queryId`."""
-    return re.sub(r"[\W_]+", "", name).casefold()
-
-
-_GROUPS = {role: [set(map(plain, g.split())) for g in groups] for role, groups in _ROLES.items()}
-_KNOWN = {name for groups in _GROUPS.values() for group in groups for name in group}
+_KNOWN = {plain(name) for groups in _ROLES.values() for name in " ".join(groups).split()}
 
 
 def is_known(name: str, chosen: Mapping[str, str]) -> bool:
     return plain(name) in _KNOWN or plain(name) in map(plain, chosen.values())
 
 
-def is_field(name: str) -> bool:
-    """Whether a column describes a product. Others may hold labels, which no judge may see."""
-    return plain(name).removeprefix("product") in _FIELDS
-
-
 def for_queries(chosen: Mapping[str, str]) -> dict[str, str]:
     """Of the columns chosen for a run and its texts, those that are in the file of queries."""
-    return {role: name for role, name in chosen.items() if role in ("query", "context")}
+    return {role: name for role, name in chosen.items() if role in ("query", "context", "tags")}
 
 
 def for_corpus(chosen: Mapping[str, str]) -> dict[str, str]:
@@ -75,7 +49,4 @@ def matches(role: str, names: Iterable[str], chosen: Mapping[str, str]) -> list[
     free = [name for name in names if plain(name) not in taken]
     # Beside a query's text, `topic` is more often its category than its id.
     beside_text = role == "query_id" and matches("query", free, {})
-    for group in _GROUPS[role][: 1 if beside_text else None]:
-        if found := [name for name in free if plain(name) in group]:
-            return found
-    return []
+    return best_matches(_ROLES[role][: 1 if beside_text else None], free)

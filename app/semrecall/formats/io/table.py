@@ -1,6 +1,9 @@
 """Rows from any format, with each row's place in its file. Cells become ids and numbers here."""
 
+import ast
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any, Self, TypeVar
@@ -8,8 +11,9 @@ from typing import Any, Self, TypeVar
 import polars as pl
 
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.keys import is_text_key
 from semrecall.core.scores import ScoreKind
-from semrecall.core.text import storable
+from semrecall.core.text import storable, to_text
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
 
@@ -110,6 +114,12 @@ class Table:
             return [None] * self.frame.height
         return [text or None for text in self.texts(name).str.strip_chars().to_list()]
 
+    def objects(self, role: str) -> list[Any]:
+        """The cells of a column that may hold objects, such as a query's tags."""
+        if (name := self.find(role)) is None:
+            return [None] * self.frame.height
+        return list(map(_object, self.frame[name].to_list()))
+
     def ids(self, name: str) -> pl.Series:
         cells = self.frame[name]
         if cells.dtype.is_float():
@@ -170,21 +180,21 @@ class Table:
         return values
 
 
+def _object(value: object) -> object:
+    """A cell of text has an object as JSON, or as pandas saves a dictionary."""
+    if isinstance(value, str) and value.startswith("{"):
+        for parse in json.loads, ast.literal_eval:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+                if isinstance(found := parse(value), dict):
+                    return found
+    return value
+
+
 def _literal(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def cell(value: object) -> str | None:
-    """A JSON value as text, so that 7, 7.0 and "7" are one id."""
-    if isinstance(value, str):
-        return storable(value)
-    if value is None:
-        return None
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    if isinstance(value, list):
-        return ", ".join(filter(None, map(cell, value)))
-    return str(value).lower() if isinstance(value, bool) else str(value)
+cell = to_text
 
 
 def chunks(items: Iterable[_T]) -> Iterator[list[_T]]:
@@ -210,6 +220,8 @@ def from_records(
 ) -> Table:
     def column(name: str) -> pl.Series:
         values: list[Any] = [record.get(name) for _, record in records]
+        if is_text_key(name):
+            values = [None if value != value else value for value in values]  # pandas' NaN
         # One look at all of a column's text is much faster than one at each cell.
         is_text = set(map(type, values)) == {str} and storable(text := "".join(values)) == text
         return pl.Series(name, values if is_text else list(map(cell, values)), pl.String)

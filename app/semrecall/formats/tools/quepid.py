@@ -8,12 +8,13 @@ from urllib.parse import quote, unquote
 
 import polars as pl
 
+from semrecall.core.candidates import Candidate, Query
 from semrecall.formats.csv import FORMULA
 from semrecall.formats.io import columns
 from semrecall.formats.io.table import Stated, Table, check_ids
 from semrecall.formats.json import Record, nested_table, parse, to_json
 from semrecall.formats.label_export import LabelExport
-from semrecall.formats.passages import Candidate, Query, from_object
+from semrecall.formats.tools.rank_llm import candidate_of
 
 # A book knows a judge only by e-mail address, so ours carry their kind in a reserved domain.
 _OUR_ADDRESS = re.compile(r"(.+)@(human|model|rater)\.invalid")
@@ -90,22 +91,23 @@ def case_labels(case: Record) -> Table:
     return nested_table(case.file, ["query", "doc_id", "grade"], rows, "rating", Stated())
 
 
-def book_queries(book: Record) -> list[Query]:
+def book_queries(book: Record, fields: Sequence[str]) -> list[Query]:
     ranked: dict[str, list[tuple[float, Candidate]]] = {}
     needs: dict[str, str | None] = {}
     for pair in book.children("query_doc_pairs", "pair"):
         query, doc = pair.need("query_text").strip(), pair.value.get("document_fields") or {}
         if isinstance(doc, str):
             doc = parse(book.file, doc, 1) if doc.lstrip().startswith("{") else {"text": doc}
-        text, fields = from_object(pair.child(doc, "document_fields").value)
+        item = {"id": pair.need("doc_id"), "doc": pair.child(doc, "document_fields").value}
         position = pair.text("position") or ""
-        candidate = Candidate(pair.need("doc_id"), text, None, fields)
+        candidate = candidate_of(pair, item, "document_fields", fields)
         rank = float(position) if position.isdecimal() else float("inf")
         ranked.setdefault(query, []).append((rank, candidate))
         needs[query] = needs.get(query) or pair.text("information_need") or None
     return [
-        Query(None, query, [c for _, c in sorted(hits, key=lambda hit: hit[0])], needs[query])
-        for query, hits in ranked.items()
+        Query(None, query, context=needs[query], candidates=[candidate for _, candidate in hits])
+        for query, unsorted in ranked.items()
+        for hits in [sorted(unsorted, key=lambda hit: hit[0])]
     ]
 
 

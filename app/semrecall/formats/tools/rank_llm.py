@@ -1,12 +1,15 @@
 """Records of one query with its candidates: our batches, rank_llm's and umbrela's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from semrecall.core.candidates import Candidate, Query
+from semrecall.core.errors import InvalidInputError
+from semrecall.core.records import as_candidate, as_query, to_tags
 from semrecall.formats.io.table import Stated, Table, cell
 from semrecall.formats.json import Document, Record, nested_table
-from semrecall.formats.passages import Candidate, Query, from_object, titled
 
 
 def fits(document: Document) -> bool:
@@ -27,38 +30,33 @@ def records(document: Document) -> Iterator[Record]:
         yield from record.children("queries", "query") if "queries" in record.value else [record]
 
 
-def query_of(record: Record) -> Query:
-    head = record
-    if isinstance(record.value.get("query"), dict):
-        head = record.child(record.value["query"], "query")
-    tags = record.child(record.value.get("tags") or {}, "tags")
+def query_of(record: Record, fields: Sequence[str] = ()) -> Query:
+    """`fields` names those to keep beyond the usual ones."""
+    record = replace(record, value=as_query(record.value))
+    items = enumerate(record.items("candidates"), 1)
     query = Query(
-        head.text("qid", "query_id", "id"),
-        head.text("text", "query", "query_text"),
-        [_candidate(record, item, at) for at, item in enumerate(record.items("candidates"), 1)],
-        head.text("context") or record.text("context"),
-        {name: value for name in tags.value if (value := tags.text(name)) is not None},
+        record.text("qid", "query_id", "id"),
+        record.text("text", "query_text"),
+        context=record.text("context"),
+        tags=to_tags(record.value.get("tags")),
+        candidates=[candidate_of(record, item, f"candidate {n}", fields) for n, item in items],
     )
     if not (query.id or query.text):
         raise record.error("the query has no id and no text")
     return query
 
 
-def _candidate(query: Record, item: object, rank: int) -> Candidate:
-    if isinstance(item, str):
-        return Candidate(None, item)
-    record = query.child(item, f"candidate {rank}")
-    doc, fields = record.value.get("doc"), record.value.get("fields")
-    if isinstance(doc, dict):
-        text, fields = from_object(doc)
-    else:
-        text = record.text("text", "doc", "contents", "segment", "passage", "content", "body")
-        text = None if text is None else titled(record.text("title"), text)
-        fields = fields and record.child(fields, "fields").value
-    doc_id = record.text("id", "docid", "doc_id", "_id")
-    if doc_id is None and text is None and not fields:
+def candidate_of(parent: Record, item: object, name: str, fields: Sequence[str]) -> Candidate:
+    try:
+        item = as_candidate(item, fields)
+    except InvalidInputError as error:
+        raise parent.child(item, name).error(str(error)) from None
+    record = parent.child(item, name)
+    doc_id, text = record.text("id", "doc_id", "_id"), record.text("text")
+    own = record.child(record.value.get("fields") or {}, "fields").value
+    if doc_id is None and text is None and not own:
         raise record.error("it has no id and no text")
-    return Candidate(doc_id, text, None if doc_id == "-1" else _score(record), fields or None)
+    return Candidate(doc_id, text, None if doc_id == "-1" else _score(record), own or None)
 
 
 def _score(record: Record) -> float | None:
