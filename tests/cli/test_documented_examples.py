@@ -1,25 +1,37 @@
-"""Runs the `python` and `sh` blocks of the documents, in their order, on made-up data.
-
-A block is left out if the line above it is `<!-- not run -->`. Of a shell block, only the
-`semrecall` commands are run, and not `serve`, `worker` or `demo`, which have tests of their own.
-"""
+# ruff: noqa: F811  (fixtures are imported)
+"""The examples of the README and the manual, on made-up data. examples.py has the rules."""
 
 import json
-import re
-import shlex
-from os.path import expandvars
 from pathlib import Path
 
 import numpy as np
 import pytest
+from qdrant_client import QdrantClient, models
 
-import semrecall
-from semrecall import formats
+from semrecall import Client, formats
 from semrecall.offline.rankings import to_rankings
+from tests.cli.examples import Block, check_output, examples_of, run_examples
+from tests.harness import PRICED, judge_table
+from tests.loopback import Reply, marked_grade
+from tests.tuning.shop import CORPUS, QUERIES, pgvector_server, shop  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
-BLOCK = re.compile(r"^(<!-- not run -->\n+)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-COMMAND = re.compile(r"^(?:\.venv/bin/)?semrecall (?!serve|worker|demo)(.*)", re.MULTILINE)
+DOCUMENTS = ["README.md", *sorted(str(p.relative_to(ROOT)) for p in ROOT.glob("docs/**/*.md"))]
+WITH_VECTORS = ["docs/tuning.md", "docs/truth.md"]
+TAKEN_AS_DONE = {
+    "docs/pages.md": [
+        "judge exact.run --beir . --dataset faq --score-kind similarity",
+        "metrics --dataset faq --run exact.run --save-as ivf-32",
+    ]
+}
+RELEVANT = {"There is free parking for 40 cars.", "Staff get 25 days a year."}
+UNIT = CORPUS / np.linalg.norm(CORPUS, axis=1, keepdims=True)
+PASSAGES = [f"passage {row}, grade={row % 4}" for row in range(len(UNIT))]
+QUESTIONS = [f"question {row}" for row in range(len(QUERIES))]
+
+
+def read(document):
+    return (ROOT / document).read_text()
 
 
 class Index:
@@ -48,7 +60,7 @@ def made_up(folder):
     for name, texts in (("queries", questions), ("corpus", passages)):
         lines = (json.dumps({"_id": str(row), "text": text}) for row, text in enumerate(texts))
         (folder / f"{name}.jsonl").write_text("\n".join(lines))
-    for name, searcher in (("exact", exact), ("hnsw", index)):
+    for name, searcher in (("exact", exact), ("hnsw", index), ("ivf8", index)):
         formats.write_run(folder / f"{name}.run", to_rankings(searcher.search(vectors, 10)))
     qrels = (f"{q} 0 {row} {grades[row]}\n" for q, found in enumerate(top) for row in found)
     (folder / "human.qrels").write_text("".join(qrels))
@@ -56,24 +68,81 @@ def made_up(folder):
     return names | {"questions": questions, "passages": passages}
 
 
-@pytest.mark.parametrize("document", ["README.md", "docs/pipelines.md", "docs/formats.md"])
-def test_examples_run(document, cli, folder):
-    run_examples(document, cli, made_up(folder))
+@pytest.fixture
+def judges(folder, provider):
+    """Those that the documents name. `luna` is the default panel."""
+    tables = (judge_table(name, provider.url, PRICED) for name in ("luna", "flash"))
+    (folder / "semrecall.toml").write_text('panel = ["luna"]\n' + "".join(tables))
+    provider.respond = lambda call: (
+        Reply.grade(3) if call.passage in RELEVANT else marked_grade(call)
+    )
 
 
-def run_examples(document, cli, variables):
-    ran, text = 0, (ROOT / document).read_text()
-    try:
-        for left_out, language, code in BLOCK.findall(text):
-            if language == "python" and not left_out:
-                exec(compile(code, document, "exec"), variables)
-                ran += 1
-            elif language == "sh" and not left_out:
-                for line in COMMAND.findall(code.replace("\\\n", " ")):
-                    cli(shlex.join(map(expandvars, shlex.split(line, comments=True))))
-                    ran += 1
-    finally:
-        for value in variables.values():
-            if isinstance(value, semrecall.Client):
-                value.close()
-    assert ran or "```" not in text, f"no example of {document} was found"
+@pytest.mark.parametrize(
+    "document", [name for name in DOCUMENTS if name not in WITH_VECTORS and examples_of(read(name))]
+)
+def test_examples_run_and_print_what_is_shown(document, cli, judges, folder, new_database):
+    variables = made_up(folder)
+    for line in TAKEN_AS_DONE.get(document, []):
+        cli(line)
+    run_examples(read(document).replace("postgresql://...", new_database()), cli, variables)
+
+
+@pytest.fixture
+def nearest(folder):
+    """Writes the folder `faq`, and gives its exact top 10."""
+    (folder / "faq/qrels").mkdir(parents=True)
+    for name, texts, vectors in (("corpus", PASSAGES, UNIT), ("queries", QUESTIONS, QUERIES)):
+        lines = (json.dumps({"_id": str(row), "text": text}) for row, text in enumerate(texts))
+        (folder / f"faq/{name}.jsonl").write_text("\n".join(lines))
+        np.save(f"faq/{name}.npy", vectors)
+    nearest = np.argsort(-QUERIES @ UNIT.T)[:, :10]
+    labels = (f"{query}\t{rows[0]}\t1\n" for query, rows in enumerate(nearest))
+    (folder / "faq/qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\n" + "".join(labels))
+    return nearest
+
+
+def test_the_examples_of_the_tuning_page(cli, judges, nearest):
+    run_examples(read("docs/tuning.md"), cli, {})
+
+
+@pytest.mark.filterwarnings("ignore:Local mode performs exact")
+def test_the_examples_of_the_truth_page(shop, cli, judges, folder, nearest, monkeypatch):
+    hits = enumerate(np.argsort(-UNIT @ QUERIES[0])[[1, 0, *range(3, 101)]], 1)
+    (folder / "pq.run").write_text("".join(f"0 Q0 {row} {n} {1 / n} pq\n" for n, row in hits))
+    shop.sql("CREATE INDEX ON items USING hnsw (embedding vector_cosine_ops)")
+    monkeypatch.setenv("DATABASE_URL", shop.url)
+    qdrant = QdrantClient(":memory:")
+    qdrant.create_collection("passages", models.VectorParams(size=8, distance="Cosine"))
+    payloads = [{"text": text} for text in PASSAGES]
+    qdrant.upload_collection("passages", CORPUS, payloads, ids=range(len(CORPUS)))
+
+    variables = {"qdrant": qdrant, "questions": QUESTIONS, "vectors": QUERIES}
+    run_examples(read("docs/truth.md"), cli, variables)
+
+    truth = formats.read_rankings("truth.json").rankings()
+    assert [ranking.ids for ranking in truth.values()] == nearest.astype(str).tolist()
+    with Client() as client:
+        runs = client.runs("passages")
+        assert {run.name: run.params["hnsw_ef"] for run in runs} == {"ef-16": 16, "ef-64": 64}
+        # Three ways to the same neighbors: files, pgvector and Qdrant.
+        for dataset in ("faq", "shop", "passages"):
+            assert client.metrics(dataset, nearest, k=10).recall.mean == 1
+        assert client.metrics("passages", "ef-16").tolerant_recall.mean == 1
+
+
+@pytest.mark.parametrize(
+    ("mark", "language", "shown", "printed"),
+    [
+        (None, "text", "Recall 0.733", "Recall 0.734"),
+        ("digits vary", "text", "Recall 0.733", "Recall 0.5"),
+        ("digits vary", "text", "240 judged", "239 judged"),
+        (None, "text", "first\nsecond", "second\nfirst"),
+        (None, "json", '{"id": "...", "n": 1}', '{"n": 1}'),
+        (None, "json", '{"n": 0}', '{"n": null}'),
+    ],
+)
+def test_an_output_that_a_document_has_wrong_is_noticed(mark, language, shown, printed):
+    check_output(Block(mark, language, shown), [shown])
+    with pytest.raises(AssertionError):
+        check_output(Block(mark, language, shown), [printed])
