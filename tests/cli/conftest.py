@@ -19,7 +19,7 @@ def trec_run(scores, ids):
 @pytest.fixture
 def cli(offline_folder, monkeypatch):  # noqa: F811
     """Runs a command line in a folder that is a BEIR collection, with runs and qrels."""
-    monkeypatch.setattr(app.registered_callback, "callback", lambda: None)
+    monkeypatch.setattr("semrecall.cli.prepare_process", lambda: None)
     for name, prefix, texts in (("queries", "q", QUESTIONS), ("corpus", "p", PASSAGES)):
         lines = (json.dumps({"_id": f"{prefix}{n}", "text": t}) for n, t in enumerate(texts))
         (offline_folder / f"{name}.jsonl").write_text("\n".join(lines))

@@ -1,5 +1,6 @@
 """The commands that need no service."""
 
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 
 import semrecall
 from semrecall.cli import app
-from semrecall.cli.inputs import Files
+from semrecall.cli.inputs import RunFiles
 from tests.client.common import EXACT, FOUND, PASSAGES, QUESTIONS
 
 ON_FILES = "--truth exact.run --qrels nist.qrels --relevant-from 2 --score-kind similarity"
@@ -95,7 +96,10 @@ def test_every_example_in_the_help_names_real_options(cli):
         text = cli(f"{command.name} --help").stdout
         about, _, options = text.partition("Options:")
         for word in about.partition("Example")[2].partition("Arguments:")[0].split():
-            assert not word.startswith("--") or f"{word} " in options, (command.name, word)
+            assert not word.startswith("--") or re.search(f"{word}[ ,]", options), (
+                command.name,
+                word,
+            )
 
 
 @pytest.mark.parametrize(
@@ -127,6 +131,6 @@ def test_chosen_columns_apply_to_the_queries_and_the_corpus(cli, offline_folder,
     for name in "queries", "corpus":
         file = offline_folder / f"{name}.jsonl"
         file.write_text(file.read_text().replace('"text":', f'"text": "no", "of_{name}":'))
-    read = Files(["query=of_queries", "text=of_corpus"], beir=offline_folder)
+    read = RunFiles(["query=of_queries", "text=of_corpus"], None, None, offline_folder, None)
     first = read.candidates([offline_folder / run], 1).queries[0]
     assert (first.text, first.candidates[0].text) == (QUESTIONS[0], PASSAGES[EXACT[1][0, 0]])

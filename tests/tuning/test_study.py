@@ -60,7 +60,7 @@ class OneKnob:
 
 
 def study(backend, target):
-    return run_study(backend, Plan(target), None, Display(False)).result
+    return run_study(backend, Plan(target), None, Display(False))[0]
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def test_with_qrels_the_picks_are_stored_and_the_dataset_gives_the_same_figures(
         assert "Quality against bytes_read" in client.report(name)
     again = cli(f"{TUNE} --dataset {name} --json")["best"]
     assert [*map(without_latency, again.values())] == [*map(without_latency, best.values())]
-    assert "If it is less deep, give --k" in cli(f"{TUNE} --dataset {name} --k 30", 2)
+    assert "If it is less deep, give --k" in cli(f"tune shop --dataset {name} --k 30", 2)
 
 
 def test_a_study_replaces_the_runs_of_its_like_and_no_others(cli, folder):  # noqa: F811

@@ -1,34 +1,27 @@
 """The `semrecall` command. Each command imports what it needs only when it runs."""
 
+from typing import Annotated
+
 import typer
 
 from semrecall.cli import (
-    agreement,
     backup,
     batches,
-    cancel,
-    change,
-    compare,
     datasets,
-    delete,
     demo,
-    evaluate,
-    export,
-    import_,
-    judge,
+    indexes,
     judges,
-    metrics,
-    report,
-    resume,
+    labels,
+    runs,
     serve,
-    truth,
-    tune,
     worker,
 )
+from semrecall.cli.commands import Command, Group, with_groups
 from semrecall.cli.output import EXIT_CODES
 from semrecall.cli.runtime import prepare_process
 
 app = typer.Typer(
+    cls=Group,
     help="Judge search results with LLMs, and score an index by the neighbors that are relevant.",
     epilog=EXIT_CODES,
     rich_markup_mode=None,  # drawing it with rich would double the time that --help takes
@@ -37,29 +30,51 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they can show local variables, keys among them
 )
-app.callback()(prepare_process)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"semrecall {version('semrecall')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    prepare_process()
+
+
 for command in (
     demo.demo,
-    truth.truth,
-    judge.judge,
-    metrics.metrics,
-    compare.compare,
-    evaluate.evaluate,
-    tune.tune,
-    agreement.agreement,
-    report.report,
-    import_.import_,
-    export.export,
+    indexes.truth,
+    batches.judge,
+    runs.metrics,
+    runs.compare,
+    runs.evaluate,
+    indexes.tune,
+    labels.agreement,
+    datasets.report,
+    labels.import_,
+    labels.export,
     batches.batches,
-    resume.resume,
-    cancel.cancel,
+    batches.resume,
+    batches.cancel,
     datasets.datasets,
-    change.change,
-    delete.delete,
+    datasets.change,
+    datasets.delete,
     serve.serve,
     worker.worker,
     backup.backup,
     backup.restore,
 ):
-    app.command(command.__name__.removesuffix("_"))(command)
-app.add_typer(judges.group)
+    app.command(command.__name__.removesuffix("_"), cls=Command)(with_groups(command))
+
+_judges = typer.Typer(name="judges", cls=Group, rich_markup_mode=None)
+_judges.callback(invoke_without_command=True)(with_groups(judges.judges))
+_judges.command(cls=Command)(with_groups(judges.check))
+app.add_typer(_judges)

@@ -1,56 +1,85 @@
-"""Reads the files that options name."""
+"""The options for input files, which are the same in every command, and reading by them."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from semrecall import formats
-from semrecall.cli.options import only_with
+from semrecall.cli import options as o
+from semrecall.cli.options import flag, only_with, option, pairs
 from semrecall.cli.output import say
-from semrecall.cli.values import grades_of, pairs, score_kind_of
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats.io.columns import for_corpus, for_queries
 
 if TYPE_CHECKING:
-    from semrecall.formats import LabelsFile, LabelSource, Query, RankingsFile
+    from semrecall.core.scores import ScoreKind
+    from semrecall.formats import CandidatesFile, LabelsFile, LabelSource, Query, RankingsFile
 
 _SKIPPED_SHOWN = 5
 
 
-class Files:
-    def __init__(
-        self,
-        columns: Sequence[str] | None = None,
-        score_kind: str | None = None,
-        queries: Path | None = None,
-        corpus: Path | None = None,
-        beir: Path | None = None,
-    ) -> None:
-        self.columns = pairs("--column", columns, str)
-        self.score_kind = score_kind_of(score_kind)
-        folder = formats.beir_folder(beir) if beir else None
-        self.queries = queries or (folder.queries if folder else None)
-        self.corpus = corpus or (folder.corpus if folder else None)
+def score_kind_of(given: str | None) -> "ScoreKind | None":
+    from semrecall.core.scores import scale_of
 
-    def rankings(self, path: Path | str) -> RankingsFile:
-        """An array's row numbers become the ids on those rows of the queries and the corpus."""
+    kind = cast("ScoreKind | None", given)
+    if kind is not None:
+        scale_of(kind)
+    return kind
+
+
+@dataclass
+class Files:
+    heading = "Reading files"
+    column: Annotated[
+        o.Texts, option("ROLE=NAME", "Say which column holds what, as in doc_id=docno.")
+    ]
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        return pairs("--column", self.column, str)
+
+
+@dataclass
+class TextFiles(Files):
+    queries: Annotated[o.File, option("FILE", "The queries' ids and texts.")]
+    corpus: Annotated[o.File, option("FILE", "The passages' ids and texts.")]
+    beir: Annotated[o.File, option("FOLDER", "Take both from this BEIR folder.")]
+
+    def __post_init__(self) -> None:
+        if self.beir:
+            folder = formats.beir_folder(self.beir)
+            self.queries, self.corpus = self.queries or folder.queries, self.corpus or folder.corpus
+
+
+@dataclass
+class RunFiles(TextFiles):
+    score_kind: o.Kind
+
+    def __post_init__(self) -> None:
+        self.kind = score_kind_of(self.score_kind)
+        """As given, or else as the first file or the dataset states it."""
+        super().__post_init__()
+
+    def read(self, path: Path | str) -> "RankingsFile":
         file, _, part = str(path).rpartition("::")
         more: dict[str, Any] = {}
         if file and not Path(path).exists():
             path, more = file, {"scores" if part.endswith(".npy") else "group": part}
-        found = formats.read_rankings(
-            path, score_kind=self.score_kind, columns=self.columns, **more
-        )
-        self.score_kind = self.score_kind or found.score_kind
-        if not found.numbered:
+        found = formats.read_rankings(path, score_kind=self.kind, columns=self.columns, **more)
+        self.kind = self.kind or found.score_kind
+        return found
+
+    def rankings(self, path: Path | str) -> "RankingsFile":
+        """An array's row numbers become the ids on those rows of the queries and the corpus."""
+        if not (found := self.read(path)).numbered:
             return found
         only_with(self.queries, "--queries, for a file of row numbers", corpus=self.corpus)
         return found.with_ids(*self._ids) if self.queries else found
 
-    def run(self, given: str) -> RankingsFile | str:
+    def run(self, given: str) -> "RankingsFile | str":
         """A file if there is one, and otherwise the name of a stored run."""
         from semrecall.client.runs import is_stored
 
@@ -62,10 +91,14 @@ class Files:
         depth: int | None,
         fields: Sequence[str] = (),
         skip_dangling: bool = False,
-    ) -> formats.CandidatesFile:
+    ) -> "CandidatesFile":
         """With their texts, from the files themselves or from the queries and the corpus."""
         if not (self.queries or self.corpus):
-            return self._with_own_texts(paths, fields)
+            if len(paths) > 1:
+                raise InvalidInputError("to pool runs, give --queries and --corpus, or --beir")
+            return formats.read_candidates(
+                paths[0], score_kind=self.kind, fields=fields, columns=self.columns
+            )
         if not (self.queries and self.corpus):
             raise InvalidInputError("give both --queries and --corpus, or --beir")
         from semrecall.offline.texts import with_texts
@@ -86,41 +119,11 @@ class Files:
         skipped = [f"Skipped: {sentence}" for sentence in joined.dangling()]
         return self._of(runs, joined.queries, skipped)
 
-    def bare_candidates(self, paths: Sequence[Path], depth: int | None) -> formats.CandidatesFile:
+    def bare_candidates(self, paths: Sequence[Path], depth: int | None) -> "CandidatesFile":
         from semrecall.offline.texts import without_texts
 
         runs = [self.rankings(path) for path in paths]
         return self._of(runs, without_texts(runs, depth), [])
-
-    def labels(
-        self,
-        paths: Sequence[Path],
-        scale: str | None = None,
-        names: Sequence[str] | None = None,
-        skip_off_scale: bool = False,
-    ) -> list[LabelsFile]:
-        files = formats.read_label_files(
-            paths,
-            scale=grades_of(scale),
-            names=pairs("--grade", names, int) or None,
-            skip_off_scale=skip_off_scale,
-            columns=self.columns,
-        )
-        for file in files:
-            say(*(f"Skipped {file.name}, {at}: {why}" for at, why in file.skipped[:_SKIPPED_SHOWN]))
-            if len(file.skipped) > _SKIPPED_SHOWN:
-                say(f"Skipped {len(file.skipped) - _SKIPPED_SHOWN:,} more in {file.name}.")
-            file.skipped.clear()
-            if blank := sum(source.undecided for source in file.sources):
-                say(f"{file.name}: pairs with no grade, which count as not listed: {blank:,}")
-        return files
-
-    def qrels(self, path: Path, source: str | None, skip_off_scale: bool) -> LabelSource:
-        (file,) = self.labels([path], skip_off_scale=skip_off_scale)
-        if file.queries_by_text and self.queries:
-            asked = formats.read_queries(self.queries).items()
-            file = file.with_ids({query_id: query.text or "" for query_id, query in asked})
-        return file.source(source)
 
     @cached_property
     def _ids(self) -> tuple[list[str], list[str] | None]:
@@ -132,16 +135,74 @@ class Files:
         return list(queries), documents
 
     def _of(
-        self, runs: Sequence[RankingsFile], queries: Sequence[Query], notes: list[str]
-    ) -> formats.CandidatesFile:
-        settings = {"pool": True} if len(runs) > 1 else {"score_kind": self.score_kind}
+        self, runs: "Sequence[RankingsFile]", queries: "Sequence[Query]", notes: list[str]
+    ) -> "CandidatesFile":
+        settings = {"pool": True} if len(runs) > 1 else {"score_kind": self.kind}
         return formats.CandidatesFile(queries, settings, [n for r in runs for n in r.notes] + notes)
 
-    def _with_own_texts(
-        self, paths: Sequence[Path], fields: Sequence[str]
-    ) -> formats.CandidatesFile:
-        if len(paths) > 1:
-            raise InvalidInputError("to pool several runs, give --queries and --corpus, or --beir")
-        return formats.read_candidates(
-            paths[0], score_kind=self.score_kind, fields=fields, columns=self.columns
+
+@dataclass
+class LabelFiles:
+    heading = "Reading labels"
+    files: Files
+    scale: Annotated[o.Text, option("GRADES", "All the valid grades, as 0-3 or 0,1,3.")]
+    grade: Annotated[o.Texts, option("NAME=N", "What a named grade is worth, as in good=2.")]
+    skip_off_scale: Annotated[
+        bool, flag("--skip-off-scale", "Leave out labels whose grade is not on the scale.")
+    ]
+
+    def only_with(self, condition: object, needed: str) -> None:
+        given = {"scale": self.scale, "grade": self.grade, "skip_off_scale": self.skip_off_scale}
+        only_with(condition, needed, **given)
+
+    @property
+    def grades(self) -> list[int] | None:
+        if self.scale is None:
+            return None
+        if span := re.fullmatch(r"(-?\d{1,3})-(\d{1,3})", self.scale):
+            return list(range(int(span[1]), int(span[2]) + 1))
+        if re.fullmatch(r"-?\d{1,3}([, ]+-?\d{1,3})+", self.scale):
+            return [int(grade) for grade in self.scale.replace(",", " ").split()]
+        raise InvalidInputError(
+            f"--scale {self.scale}: give a range like 0-3, or a list like 0,1,3"
         )
+
+    def read(self, paths: Sequence[Path]) -> "list[LabelsFile]":
+        files = formats.read_label_files(
+            paths,
+            scale=self.grades,
+            names=pairs("--grade", self.grade, int) or None,
+            skip_off_scale=self.skip_off_scale,
+            columns=self.files.columns,
+        )
+        for file in files:
+            say(*(f"Skipped {file.name}, {at}: {why}" for at, why in file.skipped[:_SKIPPED_SHOWN]))
+            if len(file.skipped) > _SKIPPED_SHOWN:
+                say(f"Skipped {len(file.skipped) - _SKIPPED_SHOWN:,} more in {file.name}.")
+            file.skipped.clear()
+            if blank := sum(source.undecided for source in file.sources):
+                say(f"{file.name}: pairs with no grade, which count as not listed: {blank:,}")
+        return files
+
+
+@dataclass
+class QrelsFile:
+    heading = LabelFiles.heading
+    qrels: Annotated[o.File, option("FILE", "Relevance labels.", "--qrels", "--labels")]
+    source: o.Source
+    relevant_from: o.RelevantFrom
+    reading: LabelFiles
+
+    def __post_init__(self) -> None:
+        self.reading.only_with(self.qrels, "--qrels")
+        only_with(self.qrels, "--qrels", relevant_from=self.relevant_from)
+
+    def read(self, texts: TextFiles) -> "LabelSource | None":
+        if self.qrels is None:
+            only_with(None, "--qrels", source=self.source)
+            return None
+        (file,) = self.reading.read([self.qrels])
+        if file.queries_by_text and texts.queries:
+            asked = formats.read_queries(texts.queries, columns=for_queries(texts.columns)).items()
+            file = file.with_ids({query_id: query.text or "" for query_id, query in asked})
+        return file.source(self.source)

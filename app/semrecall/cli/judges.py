@@ -1,21 +1,28 @@
+"""The commands that try the judges out."""
+
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from semrecall.cli.judges_check import check
-from semrecall.cli.options import AsJson, ConfigFile, Judges, reporting_errors
-from semrecall.cli.output import Exit, say
+from semrecall import formats
+from semrecall.cli import options as o
+from semrecall.cli.inputs import QrelsFile, RunFiles
+from semrecall.cli.options import only_with, option
+from semrecall.cli.output import Exit, say, show
 from semrecall.core.errors import InvalidInputError
 
-group = typer.Typer(name="judges", rich_markup_mode=None)
-group.command()(check)
+if TYPE_CHECKING:
+    from semrecall.config import Config
+    from semrecall.core.trial import Trial
+    from semrecall.services.context import Context
+    from semrecall.services.trial_sample import Sample
 
 
-@group.callback(invoke_without_command=True)
-@reporting_errors()
 def judges(
-    invoked: typer.Context, config: ConfigFile = None, judge: Judges = None, as_json: AsJson = False
+    invoked: typer.Context, config: o.ConfigFile, judge: o.Judges, as_json: o.AsJson
 ) -> None:
     """Try each configured judge with one call. Exits with 1 if any fails.
 
@@ -26,10 +33,9 @@ def judges(
     """
     if invoked.invoked_subcommand:
         if config or judge or as_json:
-            raise InvalidInputError("put the options after `judges check`")
+            raise InvalidInputError("put the options after `semrecall judges check`")
         return
     import asyncio
-    from dataclasses import replace
 
     from semrecall.config import load_config
     from semrecall.core.printing.table import visible
@@ -50,3 +56,90 @@ def judges(
         typer.echo(visible(ok if checkup.ok else failed))
     if not all(checkup.ok for checkup in checkups):
         raise typer.Exit(Exit.TROUBLE)
+
+
+def check(
+    *,
+    file: Annotated[o.File, typer.Argument(help="Candidates with texts, or a run.")],
+    dataset: o.OrDataset,
+    sample: Annotated[int, option("N", "How many pairs to try.", min=1, max=10_000)] = 200,
+    rubric: o.Rubric,
+    judge: o.Judges,
+    max_cost_usd: Annotated[
+        float | None, option("DOLLARS", "Stop before it costs more than this.  [default: 5]", min=0)
+    ],
+    max_calls: o.MaxCalls,
+    dry_run: o.DryRun,
+    files: RunFiles,
+    labels: QrelsFile,
+    config: o.ConfigFile,
+    data_dir: o.DataDir,
+    as_json: o.AsJson,
+) -> None:
+    """Try the panel's judges on a sample of your pairs, before you pay for all of them.
+
+    It reports kappa against human labels, consistency, the effect of packing and of planted words,
+    and the price. It runs in this process, and reads a dataset from this process's database.
+
+    \b
+    Examples:
+      semrecall judges check --dataset faq --judge openai/gpt-6-luna
+      semrecall judges check exact.run --beir data --qrels human.qrels --relevant-from 2
+    """
+    from semrecall.cli.process import judging, run
+    from semrecall.config import load_config
+    from semrecall.schemas.batches import Caps
+    from semrecall.services import trial, trial_sample
+    from semrecall.settings import Settings
+
+    o.one_of(FILE=file, dataset=dataset)
+    only_with(file, "FILE", qrels=labels.qrels, beir=files.beir, queries=files.queries)
+    only_with(file, "FILE", corpus=files.corpus, source=labels.source)
+    settings = Settings.load(config=config, data_dir=data_dir)
+    configured = trial.with_variants(load_config(settings.config, judge))
+    caps = Caps(max_cost_usd, max_calls, default_usd=5)
+    chosen = file and _read(file, files, labels, sample, rubric, configured)
+
+    async def work(context: "Context") -> "Trial | None":
+        pairs = chosen or await trial_sample.from_dataset(
+            context, dataset or "", sample, configured.rubric(rubric) if rubric else None
+        )
+        estimate = await trial.estimate_trial(context, pairs, caps)
+        price = "an unknown price" if estimate.cost_usd is None else f"${estimate.cost_usd:.4f}"
+        say(
+            f"Panel: {', '.join(configured.panel)}. All passes over {len(pairs.humans)} pairs "
+            f"take up to {estimate.calls} calls at {price}, without any thinking."
+        )
+        if dry_run:
+            return None
+        async with judging(context, "Checking") as show_pass:
+            return await trial.run_trial(context, pairs, caps, show_pass)
+
+    if result := run(settings, configured, work):
+        show(result, as_json)
+
+
+def _read(
+    file: Path, files: RunFiles, labels: QrelsFile, size: int, rubric: str | None, config: "Config"
+) -> "Sample":
+    from pydantic import ValidationError
+
+    from semrecall.api.problems import describe
+    from semrecall.schemas.batches import BatchRequest
+    from semrecall.services.planning import DEFAULT_RUBRIC
+    from semrecall.services.trial_sample import from_batch
+
+    body = files.candidates([file], None).as_json()
+    try:
+        request = BatchRequest.model_validate(body)
+    except ValidationError as error:
+        raise InvalidInputError(f"{file}: {describe(error.errors(), body)}") from None
+    relevant = {}
+    if (source := labels.read(files)) is not None:
+        least = formats.threshold(source, labels.relevant_from)
+        relevant = {
+            q: {d: g >= least for d, g in docs.items()} for q, docs in source.qrels().items()
+        }
+    return from_batch(
+        request, relevant, size, config.rubric(rubric or request.rubric or DEFAULT_RUBRIC)
+    )

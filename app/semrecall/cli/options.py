@@ -1,108 +1,86 @@
-"""Options and error reporting that commands share."""
+"""Options that several commands take, and checks of what was given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
 from semrecall.cli.output import Exit, say
 from semrecall.core.errors import InvalidInputError, NotFoundError, SemrecallError
 
+_T = TypeVar("_T")
+
+
+def option(metavar: str, help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, **more)
+
+
+def flag(name: str, help: str) -> Any:
+    """Named, so that Typer adds no --no-NAME."""
+    return typer.Option(name, help=help)
+
+
+Text = str | None
+Texts = list[str] | None
+File = Path | None
+
 ConfigFile = Annotated[
-    Path | None,
-    typer.Option("--config", help="Judges and rubrics.", show_default="./semrecall.toml"),
+    File, option("FILE", "Your judges and rubrics.", show_default="./semrecall.toml")
 ]
 DataDir = Annotated[
-    Path | None,
-    typer.Option(
-        "--data-dir", help="Where the embedded database lives.", show_default="your data folder"
-    ),
+    File, option("FOLDER", "Where the embedded database lives.", show_default="your data folder")
 ]
 Judges = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--judge",
-        metavar="PROVIDER/MODEL",
-        help="Use this judge, or a configured one by name, in place of the default panel.",
-    ),
+    Texts, option("JUDGE", "Use this configured judge, or PROVIDER/MODEL. Repeat it for a panel.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
-Url = Annotated[
-    str | None,
-    typer.Option(
-        "--url", help="A server. By default SEMRECALL_URL, or else the service runs in-process."
-    ),
+AsJson = Annotated[bool, flag("--json", "Print JSON, and nothing else, on standard output.")]
+OrDataset = Annotated[Text, option("NAME", "Use this dataset in place of files.")]
+Revision = Annotated[
+    int | None, option("N", "Use this revision of the dataset, not the latest.", min=1)
 ]
-Dataset = Annotated[str, typer.Option("--dataset", metavar="NAME", help="The dataset.")]
-Revision = Annotated[int | None, typer.Option(min=1, help="Of the dataset; by default the latest.")]
-MaxCost = Annotated[
-    float | None, typer.Option("--max-cost-usd", min=0, help="Pause at this cost; at first 50.")
-]
-MaxCalls = Annotated[
-    int | None,
-    typer.Option("--max-calls", min=0, help="The same in calls, for judges of unknown price."),
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the estimate and buy nothing.")]
-NoWait = Annotated[bool, typer.Option("--no-wait", help="Leave the batch to the server and exit.")]
+DryRun = Annotated[bool, flag("--dry-run", "Print the estimate and buy nothing.")]
 AcceptModel = Annotated[
-    bool, typer.Option("--accept-model", help="Mix in the answers of a rerouted model.")
+    bool, flag("--accept-model", "Take answers from another model than the judge's so far.")
 ]
-Rubric = Annotated[
-    str | None, typer.Option("--rubric", help="graded, binary, esci or one of your own.")
-]
+Rubric = Annotated[Text, option("NAME", "How to grade: graded, binary, esci or your own rubric.")]
 Kind = Annotated[
-    str | None,
-    typer.Option(
-        "--score-kind",
-        metavar="KIND",
-        help="similarity, l2, squared_l2, cosine_distance, or an engine's scale.",
-    ),
+    Text, option("KIND", "What the scores are: similarity, l2, squared_l2, cosine_distance, ...")
 ]
-Queries = Annotated[Path | None, typer.Option("--queries", help="The queries' ids and texts.")]
-Corpus = Annotated[Path | None, typer.Option("--corpus", help="The passages' ids and texts.")]
-Beir = Annotated[Path | None, typer.Option("--beir", help="A BEIR folder, which holds both.")]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option("--column", metavar="ROLE=NAME", help="Which column to read, as in grade=final."),
+Source = Annotated[Text, option("NAME", "Take only this rater's labels.")]
+RelevantFrom = Annotated[int | None, option("GRADE", "The lowest grade that counts as relevant.")]
+K = Annotated[
+    int | None, option("N", "Score the top N. Needed if run and truth differ in depth.", min=1)
 ]
-Run = Annotated[
-    str, typer.Option("--run", metavar="FILE", help="The index's results, or a stored run's name.")
+Tolerance = Annotated[
+    str, option("X", "For Tolerant Recall: how much worse a hit may score, such as 0.01, or auto.")
 ]
-Truth = Annotated[Path | None, typer.Option("--truth", help="The exact search's results.")]
-OrDataset = Annotated[
-    str | None, typer.Option("--dataset", metavar="NAME", help="A dataset, in place of files.")
-]
-Qrels = Annotated[Path | None, typer.Option("--qrels", help="Relevance labels.")]
-RelevantFrom = Annotated[
-    int | None, typer.Option("--relevant-from", metavar="GRADE", help="The lowest relevant grade.")
-]
-Source = Annotated[
-    str | None, typer.Option("--source", metavar="NAME", help="Take this rater's labels.")
-]
-Scale = Annotated[
-    str | None, typer.Option("--scale", metavar="GRADES", help="Every grade, as 0-3 or 0,1,3.")
-]
-GradeNames = Annotated[
-    list[str] | None, typer.Option("--grade", metavar="NAME=N", help="What a named grade is worth.")
-]
-SkipOffScale = Annotated[
-    bool, typer.Option("--skip-off-scale", help="Leave out grades that are off the scale.")
-]
-K = Annotated[int | None, typer.Option("--k", min=1, help="By default the depth of both sides.")]
-Tolerance = Annotated[str, typer.Option(metavar="X", help="For Tolerant Recall, or `auto`.")]
+GroupBy = Annotated[Text, option("TAG", "Also give the figures for each value of this query tag.")]
 MinShare = Annotated[
     float,
-    typer.Option(
+    option(
+        "SHARE",
+        "Decide by Semantic Recall only if this share of the queries has a semantic neighbor.",
         min=0,
         max=1,
-        metavar="SHARE",
-        help="Semantic Recall decides only if this share of the queries has a semantic neighbor.",
     ),
 ]
-PerQuery = Annotated[bool, typer.Option("--per-query", help="Add each query's figures.")]
-GroupBy = Annotated[str | None, typer.Option(metavar="TAG", help="Also by this tag of a dataset.")]
+
+
+MaxCalls = Annotated[
+    int | None, option("N", "Make no more calls than this to judges of unknown price.", min=0)
+]
+
+
+@dataclass
+class Caps:
+    max_cost_usd: Annotated[
+        float | None,
+        option("DOLLARS", "Pause before it costs more than this.  [default: 50]", min=0),
+    ]
+    max_calls: MaxCalls
 
 
 @contextmanager
@@ -127,3 +105,29 @@ def one_of(**given: object) -> None:
     if sum(bool(value) for value in given.values()) != 1:
         names = (name if name.isupper() else f"--{name}" for name in given)
         raise InvalidInputError(f"give either {' or '.join(names)}")
+
+
+def pairs(name: str, given: Sequence[str] | None, convert: Callable[[str], _T]) -> dict[str, _T]:
+    """The values of an option that takes NAME=VALUE."""
+    found = {}
+    for pair in given or ():
+        key, equals, value = pair.partition("=")
+        if key in found:
+            raise InvalidInputError(f"{name} {pair}: {key!r} already has a value")
+        try:
+            if not (key and equals):
+                raise ValueError
+            found[key] = convert(value)
+        except ValueError:
+            wanted = "NUMBER" if convert in (int, float) else "VALUE"
+            raise InvalidInputError(f"{name} {pair}: it must be NAME={wanted}") from None
+    return found
+
+
+def tolerance_of(given: str) -> float | Literal["auto"]:
+    try:
+        return "auto" if given == "auto" else float(given)
+    except ValueError:
+        raise InvalidInputError(
+            f"--tolerance {given}: give a fraction like 0.01, or auto"
+        ) from None

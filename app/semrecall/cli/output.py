@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from semrecall.core.advice import reword
+
 if TYPE_CHECKING:
     from semrecall.core.gates import Gate
     from semrecall.core.printing.result import Result
@@ -32,11 +34,11 @@ def say(*lines: str) -> None:
     from semrecall.core.printing.table import visible
 
     for line in lines:
-        typer.echo(visible(line), err=True)
+        typer.echo(visible(reword(line, "cli")), err=True)
 
 
 def show(result: "Result", as_json: bool) -> None:
-    typer.echo(json.dumps(result.to_dict()) if as_json else repr(result))
+    typer.echo(json.dumps(result.to_dict()) if as_json else reword(repr(result), "cli"))
 
 
 def pass_gate(gate: "Gate") -> None:

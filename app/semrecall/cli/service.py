@@ -5,13 +5,13 @@ import shlex
 import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated
 from uuid import UUID
 
 import typer
 
+from semrecall.cli import options as o
 from semrecall.cli.output import Exit, say
 from semrecall.core.errors import InvalidInputError
 
@@ -20,19 +20,22 @@ if TYPE_CHECKING:
     from semrecall.schemas.batches import Batch
 
 
-@dataclass(frozen=True)
+@dataclass
 class Service:
-    url: str | None
-    data_dir: Path | None
-    config: Path | None = None
-    judges: list[str] | None = None
+    heading = "The service"
+    url: Annotated[
+        o.Text, o.option("URL", "Use this server. By default SEMRECALL_URL, or else this process.")
+    ]
+    data_dir: o.DataDir
+    config: o.ConfigFile
+    judge: o.Texts = field(default=None, init=False)
 
     @contextmanager
     def client(self, no_wait: bool = False) -> Iterator["Client"]:
         from semrecall.client.blocking import Client
 
         client = Client(
-            self.url, config=self.config, judges=self.judges, data_dir=self.data_dir, progress=True
+            self.url, config=self.config, judges=self.judge, data_dir=self.data_dir, progress=True
         )
         if no_wait and not client.url:
             raise InvalidInputError("--no-wait needs a server (--url), which goes on after we exit")
@@ -92,6 +95,11 @@ class Service:
     def _command(self, name: str, ids: Iterable[UUID]) -> str:
         options: list[tuple[str, object]] = [("--url", self.url), ("--data-dir", self.data_dir)]
         if name == "resume" and not (self.url or os.environ.get("SEMRECALL_URL")):
-            options += [("--config", self.config), *(("--judge", j) for j in self.judges or ())]
+            options += [("--config", self.config), *(("--judge", j) for j in self.judge or ())]
         words = (word for option in options if option[1] is not None for word in option)
         return shlex.join(map(str, ["semrecall", name, *ids, *words]))
+
+
+@dataclass
+class ServiceWithJudges(Service):
+    judge: o.Judges = None

@@ -86,7 +86,7 @@ def semantic_bounds(recalls: SemanticRecalls, labelled: bool) -> tuple[Interval 
 
 def check_share(min_share: float) -> None:
     if not 0 <= min_share <= 1:
-        raise InvalidInputError(f"min_share is {min_share:g} but must be a fraction from 0 to 1")
+        raise InvalidInputError(f"`min_share` is {min_share:g} but must be a fraction from 0 to 1")
 
 
 def too_few_neighbors(having: int, queries: int, min_share: float = MIN_SHARE) -> str | None:

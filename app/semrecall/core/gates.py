@@ -104,7 +104,7 @@ def max_drop(
 
 def _too_few(limit: Limit, found: Estimate, queries: int, min_share: float) -> str | None:
     why = limit.metric == "semantic_recall" and too_few_neighbors(found.queries, queries, min_share)
-    return f"{why}. Gate on another recall, or lower min_share" if why else None
+    return f"{why}. Gate on another recall, or lower `min_share`" if why else None
 
 
 def _check(what: str, found: Estimate, bounds: Interval | None, floor: float, sign: str) -> Gate:

@@ -1,6 +1,6 @@
 """A corpus and its queries as vectors, with their ids and, if there are any, their texts."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -38,6 +38,8 @@ class Collection:
     """The files of the queries' and the documents' texts, and of any qrels."""
     taken_for_unit: bool = False
     """The metric was not given, and a sample of the corpus had unit length."""
+    columns: Mapping[str, str] | None = None
+    """Those chosen for reading the texts."""
 
     def __post_init__(self) -> None:
         if self.corpus.shape[1] != self.queries.shape[1]:
@@ -63,7 +65,9 @@ class Collection:
         """The same with any texts, for `Client.judge`."""
         runs = [to_table(self.rankings(scores, rows), self.score_kind, None)]
         if self.texts:
-            queries = with_texts(runs, self.texts.queries, self.texts.corpus).queries
+            queries = with_texts(
+                runs, self.texts.queries, self.texts.corpus, columns=self.columns
+            ).queries
         else:
             queries = without_texts(runs, None)
         return CandidatesFile(queries, {"score_kind": self.score_kind})
@@ -78,6 +82,7 @@ def open_collection(
     queries: StrPath | None = None,
     metric: str | None = None,
     model: str | None = None,
+    columns: Mapping[str, str] | None = None,
     progress: bool | None = None,
 ) -> Collection:
     """`source` is an HDF5 file of ann-benchmarks, or a folder of texts, of vectors or of both.
@@ -86,7 +91,7 @@ def open_collection(
     as are any if `model` is given. Without `metric`, an HDF5 file's own counts, and vectors of
     unit length are compared by inner product.
     """
-    found, display = Source(source, model), Display(progress)
+    found, display = Source(source, model, columns), Display(progress)
     chosen = metric_of(metric or found.stated_metric())
     documents = found.side("corpus", corpus, corpus_vectors)
     asked = found.side("queries", queries, query_vectors)
@@ -98,7 +103,9 @@ def open_collection(
     if documents.texts and asked.texts:
         texts = BeirFolder(documents.texts, asked.texts, found.splits())
     used = chosen or _evident_metric(rows)
-    return Collection(rows, as_queries(query_rows), doc_ids, query_ids, used, texts, not chosen)
+    return Collection(
+        rows, as_queries(query_rows), doc_ids, query_ids, used, texts, not chosen, columns
+    )
 
 
 def metric_of(given: str | None) -> Metric | None:

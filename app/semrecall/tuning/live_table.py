@@ -39,7 +39,6 @@ class LiveTable(Neighbors):
     queries: Mapping[str, Query] | None
     documents: Mapping[str, str] | None
     """The neighbors' texts, if the table and the queries have texts."""
-    notes: list[str]
 
     def candidates(self) -> CandidatesFile:
         if self.queries is None or self.documents is None:
@@ -72,7 +71,7 @@ def read_table(
         # Only the model that filled the table gives vectors that mean anything in it.
         raise asked.no_vectors()
     query_ids, stored = asked.read(display)
-    queries = formats.read_queries(asked.texts) if asked.texts else None
+    queries = asked.queries() if asked.texts else None
     with snapshot(address, metric_of(metric)) as table:
         layout = table.layout
         if to_tune and layout.index is None:
@@ -98,7 +97,7 @@ def read_table(
         documents = background.run(table.texts(neighbors)) if queries else None
     notes = _notes(layout, scan, left_out, wants_texts=queries is not None) + cut
     return LiveTable(
-        collection, found.scores, found.rows, address, layout, queries, documents, notes
+        collection, found.scores, found.rows, address, layout, queries, documents, notes=notes
     )
 
 

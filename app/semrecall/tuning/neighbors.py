@@ -1,6 +1,7 @@
 """A collection's exact neighbors, in the forms that files and datasets take."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats, Ints
@@ -17,6 +18,7 @@ class Neighbors:
     collection: Collection
     scores: Floats
     rows: Ints
+    notes: Sequence[str] = field(default=(), kw_only=True)
 
     def run(self) -> RankingsFile:
         rankings = self.collection.rankings(self.scores, self.rows)

@@ -1,7 +1,7 @@
 """Finds and reads the texts and the vectors of a corpus and of its queries."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,6 +10,7 @@ from semrecall import formats
 from semrecall.client.display import Display
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import Candidate, Query, hdf5
+from semrecall.formats.io.columns import for_corpus, for_queries
 from semrecall.formats.io.files import InputFile, StrPath, suffix_of
 from semrecall.formats.tools import beir
 from semrecall.formats.vectors import HDF5_SUFFIXES, SUFFIXES, Vectors, read_vectors
@@ -38,6 +39,7 @@ class Side:
     texts: Path | None
     vectors: StrPath | None
     model: str | None
+    columns: Mapping[str, str] | None = None
 
     def read(self, display: Display) -> tuple[Sequence[str], Vectors]:
         """The ids and the vectors, which are made from the texts if there are none."""
@@ -66,15 +68,20 @@ class Side:
 
     def _records(self) -> Iterable[Candidate | Query]:
         if self.role == "corpus":
-            return formats.iter_corpus(str(self.texts))
-        return formats.read_queries(str(self.texts)).values()
+            return formats.iter_corpus(str(self.texts), columns=for_corpus(self.columns or {}))
+        return self.queries().values()
+
+    def queries(self) -> dict[str, Query]:
+        return formats.read_queries(str(self.texts), columns=for_queries(self.columns or {}))
 
 
 class Source:
     """A folder, an HDF5 file of ann-benchmarks, or nothing."""
 
-    def __init__(self, path: StrPath | None, model: str | None) -> None:
-        self._model = model
+    def __init__(
+        self, path: StrPath | None, model: str | None, columns: Mapping[str, str] | None
+    ) -> None:
+        self._model, self._columns = model, columns
         self._folder = Path(path) if path is not None and Path(path).is_dir() else None
         self._file = InputFile(path) if path is not None and not self._folder else None
         if self._file and suffix_of(self._file.path) not in HDF5_SUFFIXES:
@@ -92,7 +99,7 @@ class Source:
             vectors = vectors or (None if self._model else _vector_file(self._folder, role))
         if self._model and (vectors or not texts):
             raise InvalidInputError(f"--model needs the {role} as texts, and without vectors")
-        return Side(role, Path(texts) if texts else None, vectors, self._model)
+        return Side(role, Path(texts) if texts else None, vectors, self._model, self._columns)
 
     def splits(self) -> dict[str, Path]:
         return beir.splits_of(self._folder) if self._folder else {}

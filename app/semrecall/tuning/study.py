@@ -1,5 +1,6 @@
 """A whole study on any back end: labels, search, picks, and the stored runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from semrecall.tuning.backends.base import Backend
 from semrecall.tuning.board import Board
 from semrecall.tuning.buying import Buyer, stand_in
 from semrecall.tuning.caveats import caveats
+from semrecall.tuning.collection import Collection, with_queries
 from semrecall.tuning.journal import Journal
 from semrecall.tuning.labels import Labels, from_dataset, from_qrels
 from semrecall.tuning.search import Search
@@ -42,6 +44,7 @@ class Plan:
     journals: Path | None = None
     """The folder that keeps the trials of unfinished studies."""
     min_share: float = MIN_SHARE
+    max_queries: int = 1000
 
     def __post_init__(self) -> None:
         check_tolerance(self.tolerance)
@@ -53,7 +56,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Home:
+class Storage:
     """Where a study's runs go. With `dataset` or `caps`, its labels come from there too."""
 
     client: Client
@@ -64,25 +67,64 @@ class Home:
     rubric: str | None = None
 
 
-@dataclass(frozen=True)
-class Outcome:
-    result: Tuning
-    stopped: Batch | None
-    """A batch that left labels unbought."""
+def tune(
+    open_index: Callable[[Callable[[Collection], Collection]], Backend],
+    plan: Plan,
+    storage: Storage | None,
+    display: Display,
+) -> tuple[Tuning, Batch | None]:
+    """The result, and any batch that left labels unbought.
+
+    `open_index` gets a function that keeps the queries to tune on.
+    """
+    dataset, labelled, notes = storage and storage.dataset, None, []
+    if plan.qrels is not None:
+        labelled = set(plan.qrels.frame["query_id"])
+    elif storage and dataset:
+        labelled = {found.query_id for found in storage.client.semantic_neighbors(dataset, k=1)}
+
+    def choose(collection: Collection) -> Collection:
+        # A stored run that lacked some of a dataset's queries would score 0 on them.
+        chosen = with_queries(
+            collection, labelled, None if dataset else plan.max_queries, plan.seed
+        )
+        if len(chosen.queries) == 1 < len(collection.queries):
+            raise InvalidInputError(
+                f"the labels cover only query {chosen.query_ids[0]!r} of the "
+                f"{len(collection.queries):,}, which is too few to tune on"
+            )
+        if len(chosen.queries) < len(collection.queries):
+            notes.append(
+                f"It took {len(chosen.queries):,} of the {len(collection.queries):,} queries: "
+                f"those that any labels cover, up to --max-queries."
+            )
+        return chosen
+
+    backend = open_index(choose)
+    try:
+        result, stopped = run_study(backend, plan, storage, display)
+    except KeyboardInterrupt:
+        if backend.fingerprint:
+            display.say("Interrupted. Run the same command to go on where it stopped.")
+        raise
+    result.notes.extend(notes)
+    return result, stopped
 
 
-def run_study(backend: Backend, plan: Plan, home: Home | None, display: Display) -> Outcome:
+def run_study(
+    backend: Backend, plan: Plan, storage: Storage | None, display: Display
+) -> tuple[Tuning, Batch | None]:
     truth = backend.truth
     if len(truth.query_ids) < 2:
         raise InvalidInputError(f"too few queries: {_NO_MARGIN}, and a sound pick many more")
     labels = None if plan.qrels is None else from_qrels(truth, plan.qrels, plan.relevant_from)
     dataset = buyer = None
-    if home:
-        dataset = home.dataset or _new_dataset(backend, plan, home, labels)
-        if home.dataset or home.caps:
-            labels = from_dataset(truth, home.client, dataset)
-        if home.caps and labels and not labels.complete:
-            buyer = Buyer(truth, home.client, dataset, home.caps)
+    if storage:
+        dataset = storage.dataset or _new_dataset(backend, plan, storage, labels)
+        if storage.dataset or storage.caps:
+            labels = from_dataset(truth, storage.client, dataset)
+        if storage.caps and labels and not labels.complete:
+            buyer = Buyer(truth, storage.client, dataset, storage.caps)
             buyer.check()
 
     journal = None
@@ -106,7 +148,9 @@ def run_study(backend: Backend, plan: Plan, home: Home | None, display: Display)
         labels = buyer.settle(board, labels)
 
     findings = board.findings()
-    settings = _settings(board, findings, (home.client, dataset) if home and dataset else None)
+    settings = _settings(
+        board, findings, (storage.client, dataset) if storage and dataset else None
+    )
     result = _result(board, findings, settings, plan, labels, dataset)
     result.notes.extend(
         [*caveats(result), *backend.notes, *_label_notes(board, labels, bool(buyer))]
@@ -120,19 +164,19 @@ def run_study(backend: Backend, plan: Plan, home: Home | None, display: Display)
     stopped = buyer.stopped if buyer else None
     if journal is not None and not stopped:
         journal.discard()
-    return Outcome(result, stopped)
+    return result, stopped
 
 
 def _unlabelled(trial: Trial) -> Floats:
     return np.full(len(trial.recall), np.nan)
 
 
-def _new_dataset(backend: Backend, plan: Plan, home: Home, labels: Labels | None) -> str:
-    judged = home.caps and [home.client.judges, home.rubric]
+def _new_dataset(backend: Backend, plan: Plan, storage: Storage, labels: Labels | None) -> str:
+    judged = storage.caps and [storage.client.judges, storage.rubric]
     name = storing.default_name(backend.truth, labels and labels.verdicts, judged)
-    storing.store_truth(home.client, name, backend.truth, bool(home.caps), home.rubric)
+    storing.store_truth(storage.client, name, backend.truth, bool(storage.caps), storage.rubric)
     if labels and plan.qrels is not None:
-        storing.store_verdicts(home.client, name, backend.truth, labels, plan.qrels.kind)
+        storing.store_verdicts(storage.client, name, backend.truth, labels, plan.qrels.kind)
     return name
 
 
@@ -199,7 +243,7 @@ def _result(
 
 def _label_notes(board: Board, labels: Labels | None, bought: bool) -> list[str]:
     if labels is None:
-        return ["For Semantic Recall, give --labels, --dataset or --judge-missing."]
+        return ["For Semantic Recall, give --qrels, --dataset or --judge-missing."]
     if labels.complete:
         return [labels.note]
     known = int((~np.isnan(board.quality.mean[:, SEMANTIC, 0])).sum())

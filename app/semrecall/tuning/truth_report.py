@@ -1,11 +1,18 @@
-"""What `semrecall truth` did."""
+"""Writes the exact neighbors and a rescored run, and reports on both."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from semrecall.client.display import Display
+from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.result import Result
 from semrecall.core.printing.table import Table
 from semrecall.core.scores import ScoreKind
-from semrecall.tuning.score_error import ScoreError
+from semrecall.formats import RankingsFile
+from semrecall.formats.runs import run_format, save_run
+from semrecall.tuning.collection import Collection
+from semrecall.tuning.neighbors import Neighbors, find_neighbors
+from semrecall.tuning.score_error import ScoreError, rescore
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,3 +50,57 @@ class TruthReport(Result):
                 Table(title, header, [[f"{figure:,.2%}" for figure in figures]], text_columns=())
             )
         return tables
+
+
+def check_targets(output: Path | None, rescored: Path | None, run: str | None) -> None:
+    """Before the search, which can take hours."""
+    if output and output.resolve() in {Path(path).resolve() for path in (run, rescored) if path}:
+        raise InvalidInputError(f"{output}: the truth would overwrite the run; name another file")
+    for path in filter(None, (output, rescored)):
+        if not path.parent.is_dir():
+            raise InvalidInputError(f"{path}: there is no folder {path.parent}")
+        if run_format(path) != "json" and path is rescored:
+            raise InvalidInputError(
+                f"{path}: name it .json. A TREC run is read in the order of its scores, so exact "
+                f"ones would re-rank it and flatter the index"
+            )
+
+
+def find_truth(
+    source: Collection | Neighbors,
+    k: int | None,
+    run: RankingsFile | None,
+    *,
+    output: Path | None,
+    rescored: Path | None,
+    dataset: str | None,
+) -> tuple[TruthReport, Neighbors | None]:
+    """It searches only if `output` or `dataset` wants the neighbors, and `source` lacks them."""
+    collection = source.collection if isinstance(source, Neighbors) else source
+    notes = [*source.notes] if isinstance(source, Neighbors) else []
+    exact = rescore(collection, run) if run else None
+    if exact and rescored:
+        save_run(rescored, exact.run, "rescored")
+    if exact and not exact.error:
+        notes.append("The run has no scores of its own, so it has no score error.")
+    found = None
+    if output or dataset:
+        found = (
+            source if isinstance(source, Neighbors) else find_neighbors(source, k, Display(True))
+        )
+    if found and output:
+        save_run(output, found.run(), "exact")
+    report = TruthReport(
+        queries=len(collection.queries),
+        documents=len(collection.corpus),
+        dimensions=collection.corpus.shape[1],
+        metric=collection.metric,
+        score_kind=collection.score_kind,
+        k=found.rows.shape[1] if found else None,
+        output=str(output) if output else None,
+        dataset=dataset,
+        rescored=str(rescored) if rescored else None,
+        score_error=exact.error if exact else None,
+        notes=notes,
+    )
+    return report, found

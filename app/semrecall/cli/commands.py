@@ -1,0 +1,85 @@
+"""What holds for every command: groups of options, no option twice, and errors in plain text."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
+from functools import wraps
+from types import NoneType
+from typing import Any, get_args
+
+from typer.core import TyperCommand, TyperGroup
+
+from semrecall.cli.options import reporting_errors
+
+
+def with_groups(function: Callable[..., None]) -> Callable[..., None]:
+    """Makes a parameter that is a dataclass stand for its fields, each of them an option.
+
+    Groups that have a field of the same name share that option. Unless it says otherwise, a flag
+    is off, and what may be None is None.
+    """
+
+    @wraps(function)
+    def command(**values: Any) -> None:
+        with reporting_errors():
+            _call(function, values)
+
+    options, headings = {}, {}
+    for option, heading in _options(function, "Options"):
+        if option.name not in options:
+            options[option.name] = option.replace(kind=option.KEYWORD_ONLY)
+            headings[option.name] = heading
+    vars(command).update(__signature__=inspect.Signature([*options.values()]), headings=headings)
+    command.__annotations__ = {name: option.annotation for name, option in options.items()}
+    return command
+
+
+def _options(taker: Any, heading: str) -> Iterator[tuple[inspect.Parameter, str]]:
+    for parameter in inspect.signature(taker).parameters.values():
+        if is_dataclass(group := parameter.annotation):
+            yield from _options(group, getattr(group, "heading", heading))
+            continue
+        kind, *_ = get_args(parameter.annotation) or [parameter.annotation]
+        if parameter.default is parameter.empty and (kind is bool or NoneType in get_args(kind)):
+            parameter = parameter.replace(default=False if kind is bool else None)
+        yield parameter, heading
+
+
+def _call(taker: Any, values: dict[str, Any]) -> Any:
+    arguments = {
+        name: _call(it.annotation, values) if is_dataclass(it.annotation) else values[name]
+        for name, it in inspect.signature(taker).parameters.items()
+    }
+    return taker(**arguments)
+
+
+def _refuse_repeats(command: TyperCommand | TyperGroup, context: Any, args: list[str]) -> None:
+    """The parser would keep only the last."""
+    *_, given = command.make_parser(context).parse_args(list(args))
+    for option, times in Counter(given).items():
+        if times > 1 and not option.multiple:
+            context.fail(f"{option.opts[0]} is given {times} times, but it can be given only once.")
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _refuse_repeats(self, ctx, args)
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for option in self.get_params(ctx):
+            heading = vars(self.callback)["headings"].get(option.name, "Options")
+            if row := option.get_help_record(ctx):
+                is_option = option.param_type_name == "option"
+                sections.setdefault(heading if is_option else "Arguments", []).append(row)
+        for heading in filter(sections.get, sections):
+            with formatter.section(heading):
+                formatter.write_dl(sections[heading])
+
+
+class Group(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _refuse_repeats(self, ctx, args)
+        return super().parse_args(ctx, args)

@@ -1,0 +1,188 @@
+"""The commands that compare, import and export labels."""
+
+import json
+import sys
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import semrecall
+from semrecall import formats
+from semrecall.cli import options as o
+from semrecall.cli.inputs import LabelFiles
+from semrecall.cli.options import flag, one_of, only_with, option
+from semrecall.cli.output import say, show
+from semrecall.cli.service import Service
+from semrecall.core.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from semrecall.formats import LabelsFile, LabelSource
+
+
+def agreement(
+    *,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[QRELS]...", help="Each rater's labels.")
+    ],
+    qrels: Annotated[list[Path] | None, option("FILE", "The same, as an option for each file.")],
+    dataset: o.OrDataset,
+    relevant_from: Annotated[
+        o.Texts, option("[RATER=]GRADE", "The lowest relevant grade, for all raters or for one.")
+    ],
+    human: Annotated[o.Texts, option("RATER", "This rater is a person, and not on the panel.")],
+    group_by: o.GroupBy,
+    revision: o.Revision,
+    reading: LabelFiles,
+    service: Service,
+    as_json: o.AsJson,
+) -> None:
+    """Show how far judges and people agree. A file's rater is named after the file.
+
+    \b
+    Examples:
+      semrecall agreement --dataset faq
+      semrecall agreement nist.qrels gpt.qrels llama.qrels --relevant-from 2 --human nist
+    """
+    files = [*(qrels or ()), *(files or ())]
+    one_of(dataset=dataset, QRELS=files)
+    only_with(dataset, "--dataset", group_by=group_by, revision=revision)
+    only_with(files, "files", relevant_from=relevant_from, human=human)
+    reading.only_with(files, "files")
+    if dataset:
+        with service.client() as client:
+            show(client.agreement(dataset, group_by=group_by, revision=revision), as_json)
+        return
+    sources = _by_name(reading.read(files))
+    if len(sources) < 2:
+        raise InvalidInputError("agreement needs two or more raters: several files, or --dataset")
+    rules = [rule if "=" in rule else f"*={rule}" for rule in relevant_from or ()]
+    cuts = o.pairs("--relevant-from", rules, int)
+    if "*" in cuts:
+        cuts = dict.fromkeys(sources, cuts.pop("*")) | cuts
+    report = semrecall.agreement(
+        sources, relevant_from=cuts, scale=reading.grades, humans=human or ()
+    )
+    show(report, as_json)
+
+
+def _by_name(files: "list[LabelsFile]") -> "dict[str, LabelSource]":
+    # Beside its raters, a panel would agree with itself.
+    found = [
+        (file, source)
+        for file in files
+        for source in file.sources
+        if source.name != formats.PANEL or len(file.sources) == 1
+    ]
+    times = Counter(source.name for _, source in found)
+    return {s.name if times[s.name] == 1 else f"{file.name}:{s.name}": s for file, s in found}
+
+
+def import_(
+    *,
+    file: Annotated[o.File, typer.Argument(help="Labels, or an exported cache.")],
+    qrels: Annotated[o.File, option("FILE", "The labels, as an option.")],
+    dataset: Annotated[o.Text, option("NAME", "Add the labels to this dataset.")],
+    cache: Annotated[bool, flag("--cache", "The file is an exported cache.")],
+    source: Annotated[o.Text, option("NAME", "Name the file's rater, or pick one of several.")],
+    kind: Annotated[
+        Literal["human", "model"] | None,
+        typer.Option(help="Who made them. People override the panel, and models join it."),
+    ],
+    relevant_from: o.RelevantFrom,
+    random_sample: Annotated[
+        bool, flag("--random-sample", "People labelled a blind random sample.")
+    ],
+    accept_model: o.AcceptModel,
+    reading: LabelFiles,
+    service: Service,
+    as_json: o.AsJson,
+) -> None:
+    """Add labels to a dataset, or take in an exported cache.
+
+    \b
+    Examples:
+      semrecall import nist.qrels --dataset dl19 --kind human --relevant-from 2
+      semrecall import ratings.csv --dataset shop --kind human --grade good=1 --grade bad=0
+      semrecall import luna.jsonl.gz --cache
+    """
+    one_of(FILE=file, qrels=qrels)
+    one_of(dataset=dataset, cache=cache)
+    only_with(dataset, "--dataset", source=source, kind=kind, relevant_from=relevant_from)
+    reading.only_with(dataset, "--dataset")
+    only_with(cache, "--cache", accept_model=accept_model)
+    path = Path(file or qrels or "")
+    if dataset is None:
+        with service.client() as client:
+            show(client.import_cache(path, accept_model=accept_model), as_json)
+        return
+    (labels,) = reading.read([path])
+    with service.client() as client:
+        reports = client.import_labels(
+            dataset,
+            labels,
+            source=source,
+            kind=kind,
+            relevant_from=relevant_from,
+            scale=reading.grades,
+            random_sample=random_sample or None,
+        )
+    show(reports, as_json)
+
+
+def export(
+    *,
+    file: Annotated[str, typer.Argument(help="Where to write; - is standard output.")] = "-",
+    dataset: Annotated[o.Text, option("NAME", "Write this dataset's labels.")],
+    cache: Annotated[bool, flag("--cache", "Write the cache of paid labels.")],
+    format: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "qrels, jsonl, csv, tsv, parquet, quepid, quepid-book, opensearch or elasticsearch. "
+            "By default the file's suffix decides.",
+        ),
+    ],
+    source: o.Source,
+    all_sources: Annotated[bool, flag("--all-sources", "Write every rater's grades as well.")],
+    index: Annotated[o.Text, option("NAME", "The index that Elasticsearch's format names.")],
+    revision: o.Revision,
+    judge: Annotated[
+        o.Text, option("JUDGE", "Write only this judge's cache: its name, model or fingerprint.")
+    ],
+    service: Service,
+    as_json: o.AsJson,
+) -> None:
+    """Write a dataset's labels or the paid cache. By default, the panel's grades.
+
+    \b
+    Examples:
+      semrecall export faq.qrels --dataset faq
+      semrecall export book.json --dataset faq --format quepid-book --all-sources
+      semrecall export luna.jsonl.gz --cache --judge luna
+    """
+    one_of(dataset=dataset, cache=cache)
+    only_with(dataset, "--dataset", format=format, source=source, all_sources=all_sources)
+    only_with(cache, "--cache; for a dataset's judge use --source", judge=judge)
+    only_with(not all_sources, "an export of one source", source=source)
+    only_with(file != "-", "a FILE to write", cache=cache, json=as_json)
+    with service.client() as client:
+        if dataset is None:
+            show(client.export_cache(file, judge=judge), as_json)
+            return
+        written = client.export_labels(
+            dataset,
+            sys.stdout.buffer if file == "-" else file,
+            format or ("qrels" if file == "-" else None),
+            source=source,
+            all_sources=all_sources,
+            index=index,
+            revision=revision,
+        )
+    if as_json:
+        typer.echo(json.dumps(asdict(written)))
+    say(f"Wrote {written.labels:,} labels, and left out {written.undecided:,} undecided ones.")
+    if written.from_models and not written.marks_models:
+        say(f"{written.from_models:,} of them are from models, which this format cannot say.")

@@ -1,0 +1,55 @@
+"""Puts a message's advice in the terms of the interface that shows it.
+
+A message names a keyword or a route in backticks, as Python or HTTP spells it. The client rewords
+a server's messages for Python, and the command line rewords whatever it prints.
+"""
+
+import re
+from typing import Literal, NamedTuple
+
+
+class Term(NamedTuple):
+    python: str
+    cli: str
+    http: str | None = None
+    """None if no server takes it. `{name}` stands for a dataset's name."""
+
+
+def _option(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+_FIELDS = (
+    "accept_model consensus group_by judge_missing k kind max_calls max_cost_usd panel "
+    "random_sample relevant_from rubric scale score_kind source tolerance"
+)
+_KEYWORDS = "config corpus data_dir depth min_share queries skip_dangling skip_off_scale"
+
+TERMS = [
+    *(Term(field, _option(field), field) for field in _FIELDS.split()),
+    *(Term(keyword, _option(keyword)) for keyword in _KEYWORDS.split()),
+    Term("columns", "--column"),
+    Term("names", "--grade"),
+    Term("humans", "--human"),
+    Term("query_ids", "--queries"),
+    Term("judges", "--judge", "judges"),
+    Term("judged_fields", "--field", "judged_fields"),
+    Term("judges=[]", "semrecall judge --no-judges", '"judges": []'),
+    Term('strategy="on_demand"', "semrecall judge --on-demand", '"strategy": "on_demand"'),
+    Term("Client.change_dataset", "semrecall change", "PATCH /v1/datasets/{name}"),
+    Term("Client.restore_dataset", "semrecall delete --undo", "POST /v1/datasets/{name}/restore"),
+    Term("Client.agreement", "semrecall agreement", "GET /v1/datasets/{name}/agreement"),
+    Term("Client.resume", "semrecall resume"),
+]
+
+
+def reword(message: str, interface: Literal["python", "cli"]) -> str:
+    def spell(found: re.Match[str]) -> str:
+        named = re.sub(r"(?<=/v1/datasets/)[^/]+", "{name}", found[1])
+        for term in TERMS:
+            if named in (term.python, term.http):
+                spelt: str = getattr(term, interface)
+                return spelt if spelt.startswith("--") else f"`{spelt}`"
+        return found[0]
+
+    return re.sub(r"`([^`\n]+)`", spell, message)

@@ -1,0 +1,62 @@
+"""Every command takes its input by the same options."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from semrecall.cli import app
+
+CASES = Path(__file__).parents[1] / "cases" / "files"
+ROOT = get_command(app)
+COMMANDS = ROOT.commands | {"judges check": ROOT.commands["judges"].commands["check"]}
+GRADES = "--grade Exact=2 --grade Partial=1 --grade Irrelevant=0"
+
+
+def options_of(command):
+    return {name for option in command.params for name in option.opts}
+
+
+@pytest.mark.parametrize(
+    "name", ["metrics", "compare", "evaluate", "agreement", "import", "tune", "judges check"]
+)
+def test_whatever_reads_labels_takes_all_the_options_for_them(name):
+    wanted = {"--qrels", "--grade", "--column", "--scale", "--skip-off-scale", "--relevant-from"}
+    assert wanted <= options_of(COMMANDS[name])
+
+
+@pytest.mark.parametrize(
+    "name", ["metrics", "compare", "evaluate", "judge", "truth", "tune", "judges check"]
+)
+def test_whatever_reads_texts_takes_all_the_options_for_them(name):
+    assert {"--queries", "--corpus", "--beir", "--column"} <= options_of(COMMANDS[name])
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_option_is_taken_twice_unless_it_repeats(cli, name):
+    for option in COMMANDS[name].params:
+        if option.param_type_name == "option" and not option.multiple:
+            given = option.opts[-1] if option.is_flag else f"{option.opts[-1]} 1"
+            said = cli(f"{name} {given} {given.replace(option.opts[-1], option.opts[0])}", 2).stderr
+            assert f"{option.opts[0]} is given 2 times" in said
+
+
+def test_a_name_cannot_be_given_two_values(cli):
+    line = "evaluate --qrels nist.qrels --run found.run --grade good=1 --grade good=2"
+    assert "'good' already has a value" in cli(line, 2).stderr
+
+
+def test_version_is_that_of_the_package(cli):
+    assert cli("--version").stdout == f"semrecall {version('semrecall')}\n"
+
+
+def test_named_grades_count_in_every_command(cli, offline_folder):
+    shutil.copytree(CASES / "named-grades", offline_folder, dirs_exist_ok=True)
+    line = "evaluate --qrels label.csv --run a.run --measure nDCG@10 --json"
+    assert cli(f"{line} {GRADES}").json["measures"]["nDCG@10"] == pytest.approx(0.8597, abs=5e-5)
+    labels = f"--qrels label.csv {GRADES} --relevant-from 2 --json"
+    assert cli(f"metrics --truth a.run --run a.run {labels}").json["semantic_recall"]["mean"] == 1
+    shutil.copy("label.csv", "again.csv")
+    assert cli(f"agreement --qrels again.csv {labels}").json["pairs"][0]["n"] == 3
