@@ -73,9 +73,13 @@ def judges(folder, provider):
     """Those that the documents name. `luna` is the default panel."""
     tables = (judge_table(name, provider.url, PRICED) for name in ("luna", "flash"))
     (folder / "semrecall.toml").write_text('panel = ["luna"]\n' + "".join(tables))
-    provider.respond = lambda call: (
-        Reply.grade(3) if call.passage in RELEVANT else marked_grade(call)
-    )
+
+    def respond(call):
+        if call.passage not in RELEVANT:
+            return marked_grade(call)
+        return Reply.refusal() if call.model == "flash" else Reply.grade(3)
+
+    provider.respond = respond
 
 
 @pytest.mark.parametrize(
