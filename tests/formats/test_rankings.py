@@ -145,7 +145,7 @@ BROKEN = {
     "nan.run": ("\n" + TREC.replace("0.5", "nan"), r"line 3: the score 'nan' is not a finite"),
     "inf.run": (TREC.replace("0.5", "inf"), r"line 2: the score 'inf'"),
     "qrels.run": ("q 0 d 1\n", r"line 1: a line of a run"),
-    "three.tsv": ("q\td\t0.5\n", r"line 1: .*third is a rank"),
+    "three.tsv": ("q\td\t0.5\n", r"line 1: .*third field is a rank"),
     "empty.run": (" \n", "it is empty"),
     "latin.run": (TREC.encode() + b"q Q0 caf\xe9 1 1 t\n", r"line 5: it is not UTF-8"),
     "utf16.csv": (CSV.encode("utf-16"), "not UTF-8"),

@@ -67,7 +67,7 @@ def test_hdf5_however_it_is_stored(tmp_path, options):
     [
         ("v.npy", npy(np.ones(3)), r"rows × dimensions, but it holds float64 of shape \(3,\)"),
         ("v.npy", npy(np.ones((0, 3))), "rows × dimensions"),
-        ("v.npy", npy(np.array([[None]])), "holds object"),
+        ("v.npy", npy(np.array([[None]])), "not a NumPy file of numbers"),
         ("v.npy", b"0.1,0.2\n", "not a NumPy file"),
         ("v.npy", b"", "not a NumPy file"),
         ("v.fbin", b"", "cut short"),

@@ -10,14 +10,9 @@ from semrecall.formats.matrix import to_table
 _FLOAT_BITS = 0x30000000
 
 
-def _shape(file: InputFile) -> tuple[int, int]:
-    header = file.read_bytes(8)
-    return int.from_bytes(header[:4], "little"), int.from_bytes(header[4:], "little")
-
-
 def fits(file: InputFile) -> bool:
     """Published files have all sorts of names, so the size decides."""
-    queries, depth = _shape(file)
+    queries, depth = file.leading_numbers()
     return queries * depth > 0 and file.local.stat().st_size - 8 in (
         4 * queries * depth,
         8 * queries * depth,
@@ -25,7 +20,7 @@ def fits(file: InputFile) -> bool:
 
 
 def rankings(file: InputFile) -> Table:
-    queries, depth = _shape(file)
+    queries, depth = file.leading_numbers()
     body, cells = file.read_bytes()[8:], queries * depth
     if len(body) not in (4 * cells, 8 * cells):
         is_range = len(body) == 4 * queries + 8 * depth

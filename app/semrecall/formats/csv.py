@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -26,6 +27,11 @@ class Header:
     separator: str
     line: int
     names: list[str]
+
+    @property
+    def width(self) -> int:
+        """Without the unnamed columns at its end."""
+        return max(at for at, name in enumerate(self.names, 1) if name)
 
 
 def find_header(file: InputFile) -> Header | None:
@@ -50,14 +56,16 @@ def _is_column(file: InputFile, name: str) -> bool:
 def tables(file: InputFile) -> Iterator[Table]:
     header = find_header(file)
     if header is None:
-        raise file.error(
+        raise file.unknown_layout(
             f"no line near the top names its columns, such as query_id and doc_id; it starts with "
             f"{''.join(file.head).strip().splitlines()[0][:80]!r}. Add a header, or give `columns`"
         )
     names = _distinct(header.names)
     stated = Stated(last_wins=header.names == _BEIR_QRELS)
     for chunk in chunks(_rows(file, header)):
-        table = from_cells(file, names, chunk, separator=header.separator, stated=stated)
+        table = from_cells(
+            file, names, chunk, separator=header.separator, stated=stated, headed=True
+        )
         unguarded = pl.all().str.replace(f"^'('*{FORMULA})", "$1")
         yield replace(table, frame=table.frame.select(unguarded))
 
@@ -86,17 +94,34 @@ def _is_quoted(file: InputFile, header: Header) -> bool:
     """Many TSV files are written with no quoting, so a quote in them is part of the text."""
     if header.separator != "\t":
         return True
+    reader, end, doubtful = csv.reader(file.lines(), **_dialect("\t", quoted=True)), 0, None
     try:
-        for _ in csv.reader(file.lines(), **_dialect("\t", quoted=True)):
-            pass
+        for cells in reader:
+            line, end = end + 1, reader.line_num
+            if end > line and not doubtful and _are_rows("\t".join(cells), header):
+                doubtful = line, end
     except csv.Error:
         return False
+    if doubtful:
+        raise file.error(
+            f"a quote opens here and closes on line {doubtful[1]}, but the lines look like rows of "
+            f"their own. If they are, put each such cell in quotes and double the quotes inside "
+            f"it; if not, save the file as CSV or JSON Lines",
+            f"line {doubtful[0]}",
+        )
     return True
 
 
+def _are_rows(lines: str, header: Header) -> bool:
+    """Whether each line has the header's tabs. One that starts with a tab may be indented text."""
+    return all(
+        header.width <= line.count("\t") + 1 <= len(header.names) and not line.startswith("\t")
+        for line in re.split("[\r\n]+", lines)
+    )
+
+
 def _rows(file: InputFile, header: Header) -> Iterator[tuple[int, list[str]]]:
-    width = len(header.names)
-    named = max(at for at, name in enumerate(header.names, 1) if name)
+    width, named = len(header.names), header.width
     reader = csv.reader(file.lines(), **_dialect(header.separator, _is_quoted(file, header)))
     end = 0
     try:
@@ -108,7 +133,7 @@ def _rows(file: InputFile, header: Header) -> Iterator[tuple[int, list[str]]]:
                     raise file.error(f"it is above the header, line {header.line}", f"line {line}")
             elif line > header.line and "".join(cells).strip() and cells != header.names:
                 if len(cells) != width:
-                    _check_width(file, line, cells, named, width)
+                    _check_width(file, header, line, cells)
                     cells = (cells + [""] * width)[:width]
                 yield line, cells
     except csv.Error as error:
@@ -116,13 +141,38 @@ def _rows(file: InputFile, header: Header) -> Iterator[tuple[int, list[str]]]:
         raise file.error(cause, f"line {end + 1}") from None
 
 
-def _check_width(file: InputFile, line: int, cells: list[str], named: int, width: int) -> None:
-    if len(cells) < named or "".join(cells[width:]).strip():
+def _check_width(file: InputFile, header: Header, line: int, cells: list[str]) -> None:
+    surplus = "".join(cells[len(header.names) :]).strip()
+    if len(cells) >= header.width and not surplus:
+        return
+    stray = _stray_return(file, line)
+    if stray or not _is_query_alone(file, header, len(cells)):
         raise file.error(
-            f"the header has {named} cells but this row {len(cells)}, starting {cells[0][:40]!r}"
-            + ("; quote any cell that holds the separator" if len(cells) > width else ""),
+            f"the header has {header.width} cells but this row {len(cells)}, starting "
+            f"{cells[0][:40]!r}"
+            + ("; quote any cell that holds the separator" if surplus else stray),
             f"line {line}",
         )
+
+
+def _is_query_alone(file: InputFile, header: Header, cells: int) -> bool:
+    """Quepid, which knows a query by its text, ends the row there if it has no hits."""
+    return bool(
+        columns.matches("query", header.names[cells - 1 : cells], file.columns)
+        and columns.matches("doc_id", header.names[cells:], file.columns)
+        and not columns.matches("query_id", header.names, file.columns)
+    )
+
+
+def _stray_return(file: InputFile, line: int) -> str:
+    """A sentence if a carriage return, which editors hide, has split that line."""
+    near = list(islice(file.lines(), max(line - 2, 0), line))
+    split = next((text for text in near if text.endswith("\r") and text.strip()), None)
+    if split is None or not any(text.endswith("\n") for text in file.head):
+        return ""
+    return (
+        f". A lone carriage return after {split[:-1][-40:]!r} ends a line; replace it with a space"
+    )
 
 
 def id_and_text_tables(file: InputFile) -> Iterator[Table]:
@@ -137,7 +187,8 @@ def id_and_text_tables(file: InputFile) -> Iterator[Table]:
         for line, cells in chunk:
             if len(cells) < len(names) or "".join(cells[len(names) :]).strip():
                 raise file.error(
-                    f"{_HEADERLESS.format('<TAB>'.join(names))} this one has {len(cells) - 1} tabs",
+                    f"{_HEADERLESS.format('<TAB>'.join(names))} this one has {len(cells) - 1} tabs"
+                    + _stray_return(file, line),
                     f"line {line}",
                 )
         yield from_cells(file, names, [(n, c[: len(names)]) for n, c in chunk], separator="\t")
@@ -153,6 +204,11 @@ def _layout(file: InputFile, rows: Sequence[tuple[int, list[str]]]) -> list[str]
         cause = f"this one has only {first[0][:40]!r}; remove it"
     elif columns.matches("doc_id", first[:1], {}) or columns.matches("query_id", first[:1], {}):
         cause = f"this one looks like a header; name the column {first[1][:40]!r} `text`"
+    elif len(first) == 4 and all(map(_is_number, first[:2])) and first[3].strip():
+        cause = (
+            "this one looks like a pair of MS MARCO's top1000. Add the header "
+            "qid<TAB>pid<TAB>query<TAB>passage, and give it alone as the candidates"
+        )
     elif " " in first[0].strip() and not any(" " in "".join(c[1:]).strip() for _, c in rows):
         cause = "here the text seems to come first; add the header text<TAB>id"
     if cause:

@@ -115,7 +115,11 @@ def join(
         if (doc_id := found.id) is None or doc_id not in wanted:
             continue
         if doc_id in texts and (texts[doc_id], fields.get(doc_id)) != (found.text, found.fields):
-            raise InvalidInputError(f"the corpus has two different documents {doc_id!r}")
+            raise InvalidInputError(
+                f"the corpus has two different documents {doc_id!r}, and a run's id cannot tell "
+                f"them apart. If it holds several languages or versions, as ESCI's products do in "
+                f"product_locale, keep the rows of one"
+            )
         texts[doc_id] = found.text
         if found.fields is not None:
             fields[doc_id] = found.fields

@@ -94,7 +94,7 @@ class Document:
         """For records that are rows."""
         for chunk in chunks(self._all):
             records = [(number or 1, self._flat(number, value)) for number, value in chunk]
-            yield from_records(self.file, records, unit=self.unit)
+            yield from_records(self.file, records, unit=self.unit, headed=True)
 
     def _flat(self, number: int, value: object) -> Json:
         if isinstance(value, dict) and _NESTED.isdisjoint(map(type, value.values())):

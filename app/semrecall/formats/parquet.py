@@ -25,7 +25,8 @@ def tables(file: InputFile) -> Iterator[Table]:
         # Slices, because polars' own batches are read far ahead of a slow consumer.
         for start in range(0, rows.select(pl.len()).collect().item(), _CHUNK_ROWS):
             frame = rows.drop(unread).slice(start, _CHUNK_ROWS).collect()
-            yield Table(file, frame, pl.int_range(1, frame.height + 1, eager=True) + start, "row")
+            places = pl.int_range(1, frame.height + 1, eager=True) + start
+            yield Table(file, frame, places, "row", headed=True)
     except (pl.exceptions.PolarsError, OSError) as error:
         raise file.error(f"it is not a whole Parquet file ({error})") from None
 

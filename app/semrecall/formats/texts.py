@@ -9,7 +9,7 @@ from semrecall.core.keys import plain
 from semrecall.core.records import Layout, to_fields, to_tags
 from semrecall.formats import csv, trec
 from semrecall.formats.detect import format_of
-from semrecall.formats.io.files import InputFile, StrPath, choose
+from semrecall.formats.io.files import InputFile, LayoutError, StrPath, choose
 from semrecall.formats.io.table import Table
 from semrecall.formats.rows import IN_PARTS
 
@@ -31,9 +31,7 @@ def read_queries(
 ) -> dict[str, Query]:
     """By id, in the file's order."""
     queries: dict[str, Query] = {}
-    for table in _tables(InputFile(path, columns), format, "queries"):
-        # A query file's plain `id` is the query's.
-        ids = table.ids(table.need("query_id", "doc_id"))
+    for table, ids in _with_query_ids(InputFile(path, columns), format):
         texts = table.texts(table.need("query", "text", "title")).fill_null("").str.strip_chars()
         table.refuse(texts == "", ids, "query {} has no text")
         for row, (query_id, text, context, tags) in enumerate(
@@ -45,6 +43,18 @@ def read_queries(
                     row, f"query {query_id!r} appears again, with another text or tags"
                 )
     return queries
+
+
+def _with_query_ids(file: InputFile, format: str | None) -> Iterator[tuple[Table, pl.Series]]:
+    try:
+        for table in _tables(file, format, "queries"):
+            # A query file's plain `id` is the query's.
+            yield table, table.ids(table.need("query_id", "doc_id"))
+    except LayoutError as error:
+        raise LayoutError(
+            f"{error}. Queries are read from lines of id<TAB>text, from TREC topics, and from JSON "
+            f"Lines, CSV or Parquet with a query_id and a text for each"
+        ) from None
 
 
 def iter_corpus(

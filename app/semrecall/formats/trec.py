@@ -1,5 +1,6 @@
 """TREC runs, qrels and topics: fields apart by white space, with no header."""
 
+import mmap
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -23,13 +24,18 @@ _RUN: _Fields = {
 }
 _UNTAGGED_RUN = {name: dtype for name, dtype in _RUN.items() if name != "tag"}
 _MS_MARCO_RUN: _Fields = {"query_id": pl.String, "doc_id": pl.String, "rank": pl.Float64}
+_COLBERT_RUN: _Fields = {**_MS_MARCO_RUN, "score": pl.Float64}
 _QRELS: _Fields = {"query_id": pl.String, "0": pl.String, "doc_id": pl.String, "grade": pl.Int64}
 _SHORT_QRELS = {name: dtype for name, dtype in _QRELS.items() if name != "0"}
 
 
 def run(file: InputFile) -> Table:
-    table = _table(file, "a run", _RUN, _UNTAGGED_RUN, _MS_MARCO_RUN)
-    if "score" not in table.frame.columns:
+    layouts = [_RUN, _UNTAGGED_RUN, _MS_MARCO_RUN]
+    # Qrels have four fields too, but a constant where ColBERT's runs have the document.
+    if any(line.split()[1:2] not in ([], ["0"], ["Q0"]) for line in file.head if line[0] != "#"):
+        layouts.append(_COLBERT_RUN)
+    table = _table(file, "a run", *layouts)
+    if "Q0" not in table.frame.columns:
         ranks = table.numbers("rank", "rank")
         pairs = pl.DataFrame([table.frame["query_id"], ranks])
         table.refuse(
@@ -37,8 +43,8 @@ def run(file: InputFile) -> Table:
             | pairs.is_duplicated()
             | pairs.select(pl.col("rank").min().over("query_id") > 1).to_series(),
             table.frame["rank"],
-            "with three fields and no header the third is a rank, but {} is not; if it is a score, "
-            "add the header query_id,doc_id,score with the file's own separator",
+            "with no header and no Q0 the third field is a rank, but {} is not; if it is a score, "
+            "add a header such as query_id,doc_id,score with the file's own separator",
         )
     return replace(table, stated=Stated(scores_decide=True))
 
@@ -65,22 +71,20 @@ def _unquoted(cells: pl.Series) -> pl.Series:
 
 def _tidy(file: InputFile, fields: _Fields) -> pl.DataFrame | None:
     """The fast way, if one space or one tab parts the fields and every line is data."""
-    with file.mapped() as data:
-        tabs, spaces, hashes = (data.find(mark) >= 0 for mark in (b"\t", b" ", b"#"))
-        source = data if isinstance(data, bytes) else file.local.absolute()
-        if tabs and spaces:
-            source = data[:].replace(b"\t", b" ")
-    try:
-        frame = pl.read_csv(
-            source,
-            has_header=False,
-            separator=" " if spaces else "\t",
-            glob=False,
-            quote_char=None,
-            schema=fields,
-        )
-    except pl.exceptions.PolarsError:
-        return None
+    with file.unpacked() as plain, plain.open("rb") as stream:
+        with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            tabs, spaces, hashes = (data.find(mark) >= 0 for mark in (b"\t", b" ", b"#"))
+        try:
+            frame = pl.read_csv(
+                stream.read().replace(b"\t", b" ") if tabs and spaces else plain.absolute(),
+                has_header=False,
+                separator=" " if spaces else "\t",
+                glob=False,
+                quote_char=None,
+                schema=fields,
+            )
+        except pl.exceptions.PolarsError:
+            return None
     commented = hashes and frame["query_id"].str.starts_with("#").any()
     return None if commented or any(frame.null_count().row(0)) else frame
 
@@ -93,8 +97,16 @@ def _untidy(file: InputFile, what: str, fields: _Fields) -> Table:
         .filter(text.str.contains(r"^\s*[^#\s]"))
         .with_columns(cells=text.str.extract_all(r"[^ \t\r\n]+"))
     )
+    widths = lines["cells"].list.len()
+    wrong = widths != len(fields)
+    if fields is _RUN:
+        # trec_eval ignores words after the tag. But an id with a space in it leaves a number in
+        # the tag's place, and a lost line end a second Q0.
+        tags = lines["cells"].list.slice(5)
+        shifted = tags.list.first().cast(pl.Float64, strict=False).is_not_null()
+        wrong &= (widths < len(fields)) | shifted | tags.list.contains("Q0")
     Table(file, lines, lines["line"]).refuse(
-        lines["cells"].list.len() != len(fields),
+        wrong,
         lines["text"].str.strip_chars(),
         f"a line of {what} has the {len(fields)} fields `{' '.join(fields)}`, but this one is {{}}",
     )
@@ -110,9 +122,13 @@ def topics(file: InputFile) -> Iterator[Table]:
         line, counted = line + text.count("\n", counted, start.start()), start.start()
         number = re.search(r"number\s*=\s*[\"']([^\"']*)", start[2] or "")
         query_id = number[1] if number else _element(start[3], "num", "Number")
+        # NIST pads the numbers of its topics, as in 051, but not those in its qrels.
+        query_id = query_id and re.sub(r"^0+(?=\d+$)", "", query_id)
         rows.append((line, [query_id, _element(start[3], "title|query", "Topic")]))
     if not rows:
-        raise file.error("it has no <top> or <topic> element")
+        raise file.unknown_layout(
+            "it is markup, but has no <top> or <topic> element, as TREC's topics do"
+        )
     yield from_cells(file, ["query_id", "query"], rows)
 
 

@@ -1,10 +1,8 @@
 """Reads files of vectors as memory-mapped arrays, so that none needs to fit in memory."""
 
-import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,47 +33,40 @@ def read_vectors(path: StrPath, array: str | None = None) -> Vectors:
         raise file.error(f"the name of a file of vectors ends in one of {', '.join(SUFFIXES)}")
     if suffix in HDF5_SUFFIXES:
         return _from_hdf5(file, array)
-    with _unpacked(file) as stream:
-        size = stream.seek(0, 2)
-        stream.seek(0)
+    with file.unpacked() as plain:
         if suffix in _HEADED:
-            return _headed(file, stream, size, np.dtype(_HEADED[suffix]))
+            return _headed(file, plain, np.dtype(_HEADED[suffix]))
         if suffix in _ROWWISE:
-            return _rowwise(file, stream, size, np.dtype(_ROWWISE[suffix]))
-        return _from_npy(file, stream, size)
+            return _rowwise(file, plain, np.dtype(_ROWWISE[suffix]))
+        return _from_npy(file, plain)
 
 
-def _from_npy(file: InputFile, stream: IO[bytes], size: int) -> Vectors:
-    npy = np.lib.format
+def _from_npy(file: InputFile, plain: Path) -> Vectors:
     try:
-        is_old = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
-        shape, by_column, dtype = read_header(stream)
-    except ValueError:
-        raise file.error("it is not a NumPy file, as numpy.save writes them") from None
-    _check_layout(file, shape, dtype)
-    _check_size(file, shape, dtype, stream.tell(), size)
-    return np.asarray(
-        np.memmap(stream, dtype, "r", stream.tell(), shape, "F" if by_column else "C")
-    )
+        vectors = np.lib.format.open_memmap(plain, "r")
+    except ValueError as error:
+        raise file.error(f"it is not a NumPy file of numbers, or is cut short ({error})") from None
+    _check_layout(file, vectors.shape, vectors.dtype)
+    _check_size(file, vectors.shape, vectors.dtype, vectors.offset, plain.stat().st_size)
+    return np.asarray(vectors)
 
 
-def _headed(file: InputFile, stream: IO[bytes], size: int, dtype: np.dtype[Any]) -> Vectors:
+def _headed(file: InputFile, plain: Path, dtype: np.dtype[Any]) -> Vectors:
     """big-ann's: the number of rows and of dimensions, then the values."""
-    shape = tuple(int.from_bytes(stream.read(4), "little") for _ in range(2))
-    _check_size(file, shape, dtype, 8, size)
+    shape = file.leading_numbers()
+    _check_size(file, shape, dtype, 8, plain.stat().st_size)
     _check_layout(file, shape, dtype)
-    return np.asarray(np.memmap(stream, dtype, "r", 8, shape))
+    return np.asarray(np.memmap(plain, dtype, "r", 8, shape))
 
 
-def _rowwise(file: InputFile, stream: IO[bytes], size: int, dtype: np.dtype[Any]) -> Vectors:
+def _rowwise(file: InputFile, plain: Path, dtype: np.dtype[Any]) -> Vectors:
     """TEXMEX's: on each row its length, then the values."""
-    length = int.from_bytes(stream.read(4), "little", signed=True)
+    length, size = file.leading_numbers()[0], plain.stat().st_size
     if length < 1 or size % (4 + length * dtype.itemsize):
         raise file.error(
             f"its {size:,} bytes are not whole rows of {length:,} values; is it cut short?"
         )
-    rows = np.asarray(np.memmap(stream, [("length", "<i4"), ("values", dtype, (length,))], "r"))
+    rows = np.asarray(np.memmap(plain, [("length", "<i4"), ("values", dtype, (length,))], "r"))
     # One uneven row shifts all later ones, so a sample shows it without a pass over the file.
     for row in np.linspace(0, len(rows) - 1, min(len(rows), 1000), dtype=np.int64):
         if rows["length"][row] != length:
@@ -102,19 +93,6 @@ def _from_hdf5(file: InputFile, name: str | None) -> Vectors:
             for start in range(0, len(array), step):
                 copy.write(array[start : start + step].tobytes())
             return np.asarray(np.memmap(copy, array.dtype, "r", 0, array.shape))
-
-
-@contextmanager
-def _unpacked(file: InputFile) -> Iterator[IO[bytes]]:
-    with file.binary() as stream:
-        # Not by its first bytes: 35,615 rows, as a header, look like the start of a gzip file.
-        if file.path.suffix.lower() != ".gz":
-            with file.local.open("rb") as plain:
-                yield plain
-            return
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(stream, copy, _COPY_BYTES)
-            yield copy
 
 
 def _check_layout(file: InputFile, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

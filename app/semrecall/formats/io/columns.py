@@ -37,12 +37,15 @@ def usual_names(role: str) -> str:
     return ", ".join(_ROLES[role][0].split()[:5])
 
 
-def matches(role: str, names: Iterable[str], chosen: Mapping[str, str]) -> list[str]:
-    """The columns with the best claim to a role."""
+def check_roles(chosen: Mapping[str, str]) -> None:
     if unknown := chosen.keys() - _ROLES.keys():
         raise InvalidInputError(
-            f"columns names {min(unknown)!r}; the roles are {', '.join(_ROLES)}"
+            f"no column has the role {min(unknown)!r}; the roles are {', '.join(_ROLES)}"
         )
+
+
+def matches(role: str, names: Iterable[str], chosen: Mapping[str, str]) -> list[str]:
+    """The columns with the best claim to a role."""
     if role in chosen:
         return [name for name in names if chosen[role] and plain(name) == plain(chosen[role])]
     taken = set(map(plain, chosen.values()))

@@ -2,7 +2,7 @@
 
 import gzip
 import io
-import mmap
+import math
 import os
 import re
 import shutil
@@ -16,12 +16,13 @@ from pathlib import Path
 from typing import IO, TypeVar, cast
 
 from semrecall.core.errors import InvalidInputError
+from semrecall.formats.io.columns import check_roles
 
 StrPath = str | os.PathLike[str]
 Target = StrPath | IO[bytes]
 _T = TypeVar("_T")
 
-_GZIP = b"\x1f\x8b"
+_GZIP = b"\x1f\x8b\x08"
 _HEAD_LINES = 50
 
 
@@ -35,11 +36,16 @@ def choose(format: str, known: Mapping[str, _T], what: str) -> _T:
     return known[format]
 
 
+class LayoutError(InvalidInputError):
+    """The file as a whole is not laid out as expected, rather than wrong in one place."""
+
+
 class InputFile:
     def __init__(self, path: StrPath, columns: Mapping[str, str] | None = None) -> None:
         self.path = self.local = Path(path)
         self.columns = dict(columns or {})
         """The user's own column name for each role, or "" for none."""
+        check_roles(self.columns)
         with self._reading():
             if not self.path.is_file():
                 self._spool()
@@ -59,25 +65,40 @@ class InputFile:
     def error(self, cause: str, place: str | None = None) -> InvalidInputError:
         return InvalidInputError(f"{self.path}{f', {place}' if place else ''}: {cause}")
 
+    def unknown_layout(self, cause: str) -> LayoutError:
+        return LayoutError(f"{self.path}: {cause}")
+
+    @cached_property
+    def is_gzip(self) -> bool:
+        with self._reading(), self.local.open("rb") as stream:
+            start, size = stream.read(8), stream.seek(0, os.SEEK_END)
+        # big-ann's files start with their shape, and some numbers of rows read as gzip's mark.
+        cells = math.prod(_numbers(start))
+        return start.startswith(_GZIP) and not (cells and (size - 8) % cells == 0)
+
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
-        with self._reading(), self.local.open("rb") as stream:
-            zipped = stream.peek(2).startswith(_GZIP)
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if zipped else stream
+        with self._reading(), (gzip.open if self.is_gzip else open)(self.local, "rb") as stream:
+            yield cast(IO[bytes], stream)
 
     def read_bytes(self, size: int = -1) -> bytes:
         with self.binary() as stream:
             return stream.read(size)
 
+    def leading_numbers(self) -> tuple[int, int]:
+        """Its first two 32-bit numbers, with which binary formats state their shape."""
+        return _numbers(self.read_bytes(8))
+
     @contextmanager
-    def mapped(self) -> Iterator[bytes | mmap.mmap]:
-        """All of its bytes, without a copy unless it is gzipped."""
-        with self.binary() as stream:
-            if isinstance(stream, gzip.GzipFile):
-                yield stream.read()
-            else:
-                with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                    yield data
+    def unpacked(self) -> Iterator[Path]:
+        """A path to its plain bytes, for readers that map them into memory."""
+        if not self.is_gzip:
+            yield self.local
+            return
+        with tempfile.NamedTemporaryFile() as copy, self.binary() as stream:
+            shutil.copyfileobj(stream, copy)
+            copy.flush()
+            yield Path(copy.name)
 
     def lines(self) -> Iterator[str]:
         """Each with its own line end."""
@@ -111,6 +132,10 @@ class InputFile:
             raise self.error(f"the gzip data is cut short or damaged ({error})") from None
         except OSError as error:
             raise self.error(f"it cannot be read ({error.strerror or error})") from None
+
+
+def _numbers(start: bytes) -> tuple[int, int]:
+    return int.from_bytes(start[:4], "little"), int.from_bytes(start[4:], "little")
 
 
 def write(target: Target, data: bytes) -> None:

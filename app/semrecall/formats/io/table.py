@@ -55,6 +55,8 @@ class Table:
     stated: Stated = field(default_factory=Stated)
     nested: bool = False
     """Its rows have no place that an editor shows, so errors also give their first two cells."""
+    headed: bool = False
+    """The file names its columns. Otherwise the names are ours, and none needs choosing."""
 
     def number(self, row: int) -> int:
         return row + 1 if self.places is None else int(self.places[row])
@@ -80,8 +82,13 @@ class Table:
 
     def find(self, *roles: str) -> str | None:
         """The column for the first of these roles that has one."""
+        chosen = {
+            role: name
+            for role, name in self.file.columns.items()
+            if self.headed or name in ("", *self.frame.columns)
+        }
         for role in roles:
-            found = columns.matches(role, self.frame.columns, self.file.columns)
+            found = columns.matches(role, self.frame.columns, chosen)
             if len(found) > 1:
                 raise self.file.error(
                     f"both {found[0]!r} and {found[1]!r} could be the {role} column; rename one, "
@@ -89,8 +96,8 @@ class Table:
                 )
             if found:
                 return found[0]
-            if self.file.columns.get(role):
-                raise self._lacks(self.file.columns[role])
+            if chosen.get(role):
+                raise self._lacks(chosen[role])
         return None
 
     def need(self, *roles: str) -> str:
@@ -99,7 +106,7 @@ class Table:
         raise self._lacks(f"{roles[0]} (usual names: {columns.usual_names(roles[0])})")
 
     def _lacks(self, what: str) -> InvalidInputError:
-        return self.file.error(
+        return self.file.unknown_layout(
             f"it has no column {what}, only {', '.join(self.frame.columns[:20])}"
         )
 

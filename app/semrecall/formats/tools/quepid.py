@@ -28,16 +28,17 @@ def is_book_csv(table: Table) -> bool:
 
 def _judges(table: Table) -> list[str]:
     taken = set(map(table.find, ("query", "doc_id", "text", "title", "rank", "context")))
-    return [name for name in table.frame.columns if name.strip() and name not in taken]
+    free = (name for name in table.frame.columns if name.strip() and name not in taken)
+    return [name for name in free if not columns.is_field(name)]
 
 
 def book_csv(table: Table) -> Table:
-    """One column a judge becomes one row a label. A column of row numbers or notes is no judge."""
+    """One column a judge becomes one row a label. Row numbers, fields and notes are no judges."""
     seen = Counter[str]()
     parts, places = [], []
     for column in _judges(table):
         rated = table.where(~table.blank(column))
-        if re.fullmatch(r"Unnamed: \d+|index", column) or rated.parsed(column).is_null().all():
+        if re.fullmatch(r"Unnamed: \d+|index", column) or not _holds_grades(rated, column):
             continue
         pair = rated.frame.select(query=table.need("query"), doc_id=table.need("doc_id"))
         name = _numbered(column.strip(), seen)
@@ -45,7 +46,13 @@ def book_csv(table: Table) -> Table:
         places += [rated.number(row) for row in range(pair.height)]
     if not parts:
         raise table.file.error("none of its columns holds grades")
-    return replace(table, frame=pl.concat(parts), places=pl.Series(places))
+    return replace(table, frame=pl.concat(parts), places=pl.Series(places), headed=False)
+
+
+def _holds_grades(rated: Table, column: str) -> bool:
+    """Distinct values count, so that a judge who often writes n/a is not taken for notes."""
+    numbers = rated.parsed(column).filter(rated.texts(column).is_first_distinct())
+    return len(numbers) >= max(2 * numbers.null_count(), 1)
 
 
 def _numbered(name: str, seen: Counter[str]) -> str:
@@ -81,6 +88,11 @@ def _judgements(book: Record) -> Iterator[tuple[str | None, ...]]:
 def case_labels(case: Record) -> Table:
     rows = []
     for query in case.children("queries", "query"):
+        if "relevant_documents" in query.value:
+            raise case.file.error(
+                "it is in the format of the Rated Ranking Evaluator (RRE), which is not read; "
+                "export the Quepid case as Basic CSV instead"
+            )
         text = query.need("query", "query_text")
         if isinstance(query.value.get("ratings"), list):
             ratings = query.children("ratings", "rating")
