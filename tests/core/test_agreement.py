@@ -169,7 +169,7 @@ def test_one_query_gives_no_interval():
 def test_with_nothing_to_compare_every_statistic_is_null(given):
     report = agreement(given, tags={})
     assert report.fleiss_kappa is report.krippendorff_alpha is report.graded_alpha is None
-    assert all(p.n == 0 and p.agreement is p.kappa is p.graded_kappa is None for p in report.pairs)
+    assert report.pairs == []
     assert report.per_query == []
     json.dumps(asdict(report), allow_nan=False)
 
@@ -191,3 +191,11 @@ def test_the_report_is_plain_json():
 def test_malformed_votes_are_refused(given, message):
     with pytest.raises(InvalidInputError, match=message):
         agreement(given)
+
+
+def test_of_many_raters_only_those_who_share_a_candidate_make_a_pair():
+    raters = [replace(HUMAN, name=f"r{n}") for n in range(200)]
+    grades = np.where(np.eye(200), 3, MISSING)
+    grades[7, 150] = 0
+    report = agreement(votes(raters, grades))
+    assert [(pair.a, pair.b, pair.n) for pair in report.pairs] == [("r7", "r150", 1)]

@@ -68,7 +68,7 @@ def _too_large(limit: int) -> HTTPException:
 
 
 async def parse_body(body: bytearray, model: Any, settings: Settings) -> Any:
-    """Empties `body`. A large one is parsed aside, so that the worker and others go on."""
+    """Empties `body`. A large one is parsed aside, so that other requests go on."""
     if len(body) < _IN_A_THREAD_FROM:
         return _parse(body, model, settings)
     return await asyncio.to_thread(_parse, body, model, settings)
@@ -79,6 +79,7 @@ _adapter = cache(TypeAdapter[Any])
 
 def _parse(body: bytearray, model: Any, settings: Settings) -> Any:
     limits = Limits(settings, has_candidates=model in (BatchRequest, JudgeRequest))
+    limits.check_outline(body)
     try:
         text = body.decode("utf-8-sig", "surrogatepass")
         body.clear()

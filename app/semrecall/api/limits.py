@@ -1,7 +1,8 @@
-"""The limits on a request's candidates and texts, checked while and just after it is parsed."""
+"""The limits on a request's candidates and texts, checked before, while and after it is parsed."""
 
 from typing import Any
 
+from semrecall.api.outline import count_scores, outlines
 from semrecall.api.problems import call_it
 from semrecall.core.errors import InvalidInputError
 from semrecall.settings import Settings
@@ -19,13 +20,25 @@ class Limits:
         per_query, in_all = 10 * settings.max_query_candidates, 4 * settings.max_batch_candidates
         self._objects_left = self._objects_allowed = per_query if has_candidates else in_all
 
+    def check_outline(self, body: bytearray) -> None:
+        """For bare ids and texts, of which the parser would read any number without a pause."""
+        if self._has_candidates:
+            # A field's list may have an item for each byte that a passage is allowed.
+            most = max(self._objects_allowed, self._settings.max_passage_bytes)
+            if len(body) > most and any(found.unbroken > most for found in outlines(body)):
+                raise self._too_deep("a query")
+        elif len(body) > (most := self._objects_allowed):
+            most += min(count_scores(body), most)  # a hit counts once, in whichever form
+            if any(max(found) > most for found in outlines(body)):
+                raise self._too_many_items()
+
     def count(self, found: dict[str, Any]) -> dict[str, Any]:
         """The parser calls it with each object that it completes, so the rest need not be read."""
         self._objects_left -= 1
         if "candidates" in found and self._has_candidates:
             self._count_query(found)
         elif self._objects_left < 0:
-            raise self._too_deep("a query") if self._has_candidates else self._too_many()
+            raise self._too_deep("a query") if self._has_candidates else self._too_many_items()
         return found
 
     def _count_query(self, query: dict[str, Any]) -> None:
@@ -68,6 +81,12 @@ class Limits:
         return InvalidInputError(
             f"the request has more than {self._settings.max_batch_candidates:,} candidates "
             f"(SEMRECALL_MAX_BATCH_CANDIDATES); send it in parts"
+        )
+
+    def _too_many_items(self) -> InvalidInputError:
+        return InvalidInputError(
+            f"the request has more than {self._objects_allowed:,} hits, ids or labels (four times "
+            f"SEMRECALL_MAX_BATCH_CANDIDATES); raise that, or send it in parts"
         )
 
 

@@ -1,8 +1,8 @@
-"""Agreement between every two raters, on the candidates that both labelled."""
+"""Agreement between every two raters who labelled the same candidates, on those."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +28,16 @@ class _Graded:
 
 
 def pair_agreements(sample: Sample) -> list[PairAgreement]:
-    pairs = list(combinations(range(len(sample.raters)), 2))
+    words, starts = _as_bits(sample)
+    # Of hundreds of reviewers, most two share nothing.
+    labelled = words[0] | words[1]
+    pairs = [
+        (a, b)
+        for a in range(len(labelled))
+        for b in (a + 1 + np.flatnonzero((labelled[a] & labelled[a + 1 :]).any(axis=1))).tolist()
+    ]
     if not pairs:
         return []
-    words, starts = _as_bits(sample)
     tables = np.empty((2, 2, len(pairs)))
     agreement_ci: list[Interval | None] = []
     kappa_ci: list[Interval | None] = []
@@ -67,8 +73,8 @@ def pair_agreements(sample: Sample) -> list[PairAgreement]:
                 agreement_not_relevant=defined(on_no[i]),
                 kappa=defined(kappas[i]),
                 kappa_ci95=kappa_ci[i],
-                relevant_rate_a=(both + only_a) / n if n else None,
-                relevant_rate_b=(both + only_b) / n if n else None,
+                relevant_rate_a=(both + only_a) / n,
+                relevant_rate_b=(both + only_b) / n,
                 more_lenient=None if only_a == only_b else name_a if only_a > only_b else name_b,
                 binary_confusion=binary[i],
                 **vars(grades),

@@ -77,6 +77,7 @@ class Statistics(PanelAgreement):
     candidates: int
     judges: dict[str, RaterSummary]
     pairs: list[PairAgreement]
+    """Only of raters who share a candidate."""
 
 
 @dataclass(frozen=True)

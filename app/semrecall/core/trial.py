@@ -90,5 +90,6 @@ def against_humans(
     ]
     raters = [Rater("judge", "judge", (0, 1), 1, True), Rater("human", "human", (0, 1), 1, False)]
     names, offsets = [str(query) for query in range(len(sizes))], np.cumsum([0, *sizes])
-    (pair,) = agreement(Votes(raters, np.array(rows, np.int8), names, offsets)).pairs
-    return HumanAgreement(pair.n, pair.kappa, pair.kappa_ci95, pair.relevant_rate_b)
+    for pair in agreement(Votes(raters, np.array(rows, np.int8), names, offsets)).pairs:
+        return HumanAgreement(pair.n, pair.kappa, pair.kappa_ci95, pair.relevant_rate_b)
+    return HumanAgreement(0, None, None, None)

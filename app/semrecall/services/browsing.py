@@ -3,8 +3,8 @@
 A cursor holds the revision, so that a batch posted meanwhile neither repeats nor skips an item.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -28,9 +28,40 @@ from semrecall.services.labelling import Labelled, check_revision
 from semrecall.store import candidates, datasets, raters, texts
 
 _MOST_LISTS_AT_ONCE = 1024
+_CHARACTERS_AT_ONCE = 2**21
 
 
-async def list_queries(
+@dataclass
+class QueryPage:
+    """A `Page` that is read while it is sent, as its texts can run to gigabytes."""
+
+    items: AsyncIterator[list[StoredQuery]]
+    next: str | None
+    """Known once the items have been read."""
+
+
+def list_queries(
+    context: Context,
+    name: str,
+    query: str | None,
+    revision: int | None,
+    cursor: str | None,
+    limit: int,
+) -> QueryPage:
+    async def read() -> AsyncIterator[list[StoredQuery]]:
+        left, count = limit, 1
+        while left:
+            part = await _read_queries(context, name, query, revision, page.next, count)
+            page.next, left = part.next, left - count if part.next else 0
+            yield part.items
+            size = sum(100 + len(c.text or "") for item in part.items for c in item.candidates)
+            count = min(left, 4 * count, count * _CHARACTERS_AT_ONCE // (size + 1) + 1)
+
+    page = QueryPage(read(), cursor)
+    return page
+
+
+async def _read_queries(
     context: Context,
     name: str,
     query: str | None,

@@ -14,6 +14,9 @@ from semrecall.store import labels
 from semrecall.store.database import Connection
 from semrecall.store.labels import LabelKey, StoredLabel
 
+_ANSWERS_AT_ONCE = 10_000
+"""Describing them takes the event loop some tens of milliseconds."""
+
 
 async def read_failures(
     connection: Connection, labelled: Labelled
@@ -88,9 +91,14 @@ async def describe(
 async def describe_all(
     connection: Connection, labelled: Labelled, details: bool
 ) -> list[LabelledCandidate]:
-    columns = list(range(labelled.votes.offsets[-1]))
+    raters, candidates = labelled.votes.grades.shape
+    at_once = _ANSWERS_AT_ONCE // (raters + 1) + 1
     failures = await read_failures(connection, labelled)
-    return await describe(connection, labelled, columns, failures, details)
+    found = []
+    for start in range(0, candidates, at_once):
+        columns = list(range(start, min(start + at_once, candidates)))
+        found += await describe(connection, labelled, columns, failures, details)
+    return found
 
 
 def locate(labelled: Labelled, columns: Sequence[int]) -> Iterator[tuple[CandidateList, int]]:

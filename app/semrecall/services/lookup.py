@@ -1,20 +1,31 @@
 """The stored labels for the candidates in a request."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass
 
-from semrecall.core.learning import MAJORITY, Rule
+from semrecall.core.candidates import CandidateList
+from semrecall.core.learning import MAJORITY, Method, Rule
 from semrecall.schemas.batches import BatchRequest
-from semrecall.schemas.labels import LabelledCandidate, VerdictPage
-from semrecall.schemas.values import Page
+from semrecall.schemas.labels import LabelledCandidate
 from semrecall.services import items, labelling, planning
 from semrecall.services.context import Context
 from semrecall.store import raters
 from semrecall.store.raters import PanelJudge, Raters
 
+_CANDIDATES_AT_ONCE = 2000
 
-async def look_up(
-    context: Context, request: BatchRequest, details: bool
-) -> VerdictPage[LabelledCandidate]:
+
+@dataclass(frozen=True)
+class Lookup:
+    """A `VerdictPage` whose items are read while they are sent."""
+
+    items: AsyncIterator[list[LabelledCandidate]]
+    next: None
+    consensus: Method
+    consensus_note: str | None
+
+
+async def look_up(context: Context, request: BatchRequest, details: bool) -> Lookup:
     async with context.database.snapshot() as connection:
         plan = await planning.plan(connection, context.config, request)
         judges = plan.judges if request.judges else plan.raters.judges
@@ -30,12 +41,26 @@ async def look_up(
                     note=f"Majority was used: {dataset.settings.consensus} consensus was learned "
                     f"for the dataset's own panel and rubric, and this request names others."
                 )
-        who = Raters(judges, plan.raters.sources)
-        labelled = await labelling.load(
-            connection, plan.intake.lists, who, plan.settings.rubric, rule
-        )
-        found = await items.describe_all(connection, labelled, details)
-    return VerdictPage.of(Page(found, None), rule)
+    who, rubric = Raters(judges, plan.raters.sources), plan.settings.rubric
+
+    async def read(lists: Sequence[CandidateList]) -> AsyncIterator[list[LabelledCandidate]]:
+        for some in _groups(lists):
+            # One for each group, so that a slow reader holds no connection.
+            async with context.database.snapshot() as connection:
+                labelled = await labelling.load(connection, some, who, rubric, rule)
+                found = await items.describe_all(connection, labelled, details)
+            yield found
+
+    return Lookup(read(plan.intake.lists), None, rule.method, rule.note)
+
+
+def _groups(lists: Sequence[CandidateList]) -> Iterator[Sequence[CandidateList]]:
+    start = size = 0
+    for end, ranked in enumerate(lists, 1):
+        size += len(ranked.doc_ids)
+        if size >= _CANDIDATES_AT_ONCE or end == len(lists):
+            yield lists[start:end]
+            start, size = end, 0
 
 
 def _seats(judges: Sequence[PanelJudge]) -> set[tuple[str, int]]:

@@ -1,9 +1,10 @@
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Response
 
 from semrecall.api import examples
 from semrecall.api.examples import DatasetName
+from semrecall.api.replies import LongReply
 from semrecall.api.routing import DEFAULT_LIMIT, AtRevision, Cursor, Limit, Service, new_router
 from semrecall.schemas.datasets import (
     DatasetPatch,
@@ -28,7 +29,7 @@ async def list_datasets(
     return await catalog.list_datasets(service, archived, cursor, limit)
 
 
-@router.get("/datasets/{name}/queries")
+@router.get("/datasets/{name}/queries", response_model=Page[StoredQuery])
 async def list_queries(
     service: Service,
     name: DatasetName,
@@ -36,9 +37,9 @@ async def list_queries(
     revision: AtRevision = None,
     cursor: Cursor = None,
     limit: Limit = DEFAULT_LIMIT,
-) -> Page[StoredQuery]:
+) -> Response:
     """The queries with their candidates and texts."""
-    return await browsing.list_queries(service, name, query, revision, cursor, limit)
+    return LongReply(browsing.list_queries(service, name, query, revision, cursor, limit))
 
 
 @router.get("/datasets/{name}/revisions")

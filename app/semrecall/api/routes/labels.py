@@ -4,6 +4,7 @@ from fastapi import Query, Response
 
 from semrecall.api import examples
 from semrecall.api.examples import DatasetName
+from semrecall.api.replies import LongReply
 from semrecall.api.routing import (
     DEFAULT_LIMIT,
     READ_ONLY,
@@ -50,14 +51,18 @@ async def judge(
     return reply
 
 
-@router.post("/labels/lookup", openapi_extra=READ_ONLY)
+@router.post(
+    "/labels/lookup", response_model=VerdictPage[LabelledCandidate], openapi_extra=READ_ONLY
+)
 async def look_up_labels(
     service: Service,
     body: Annotated[BatchRequest, examples.body(examples.BATCH)],
     details: Details = False,
-) -> VerdictPage[LabelledCandidate]:
+) -> Response:
     """The stored labels for a batch's body, in one page. Calls no judge and stores nothing."""
-    return await lookup.look_up(service, body, details)
+    found = await lookup.look_up(service, body, details)
+    body.queries.clear()  # not held in memory while we send
+    return LongReply(found)
 
 
 @router.post("/datasets/{name}/labels")
@@ -88,19 +93,19 @@ async def list_labels(
     return await browsing.list_labels(service, name, wanted, details, revision, cursor, limit)
 
 
-@router.get("/datasets/{name}/grades")
+@router.get("/datasets/{name}/grades", response_model=VerdictPage[QueryGrades])
 async def list_grades(
     service: Service,
     name: DatasetName,
     revision: AtRevision = None,
     cursor: Cursor = None,
     limit: Limit = DEFAULT_LIMIT,
-) -> VerdictPage[QueryGrades]:
+) -> Response:
     """Only the grades, as lists for each query: the fast way to read a whole dataset."""
-    return await browsing.list_grades(service, name, revision, cursor, limit)
+    return LongReply(await browsing.list_grades(service, name, revision, cursor, limit))
 
 
-@router.get("/datasets/{name}/semantic-neighbors")
+@router.get("/datasets/{name}/semantic-neighbors", response_model=VerdictPage[SemanticNeighbors])
 async def list_semantic_neighbors(
     service: Service,
     name: DatasetName,
@@ -108,6 +113,6 @@ async def list_semantic_neighbors(
     revision: AtRevision = None,
     cursor: Cursor = None,
     limit: Limit = DEFAULT_LIMIT,
-) -> VerdictPage[SemanticNeighbors]:
+) -> Response:
     """For each query, the relevant ones among its top k candidates."""
-    return await browsing.list_neighbors(service, name, k, revision, cursor, limit)
+    return LongReply(await browsing.list_neighbors(service, name, k, revision, cursor, limit))

@@ -1,3 +1,4 @@
+import asyncio
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -5,6 +6,7 @@ from fastapi import Query, Request, Response
 from semrecall.api import examples
 from semrecall.api.access import check_access
 from semrecall.api.examples import DatasetName, RunName
+from semrecall.api.replies import LongReply
 from semrecall.api.routing import (
     DEFAULT_LIMIT,
     READ_ONLY,
@@ -38,19 +40,20 @@ from semrecall.web.report import report_html
 router = new_router("/v1", "reports")
 
 
-@router.get("/datasets/{name}/agreement")
+@router.get("/datasets/{name}/agreement", response_model=DatasetAgreement)
 async def get_agreement(
     service: Service,
     name: DatasetName,
     group_by: Annotated[Text | None, Query(description="A query tag.")] = None,
     revision: AtRevision = None,
-) -> DatasetAgreement:
+) -> Response:
     """How far the judges, and the imported sources, agree."""
-    return await reports.dataset_agreement(service, name, revision, group_by)
+    return LongReply(await reports.dataset_agreement(service, name, revision, group_by))
 
 
 @router.post(
     "/datasets/{name}/metrics",
+    response_model=BoughtMetrics | DatasetMetrics | BatchEstimate | Batch,
     openapi_extra=READ_ONLY,
     responses={202: {"model": Batch, "description": "`judge_missing` is still buying labels."}},
 )
@@ -61,22 +64,23 @@ async def dataset_metrics(
     name: DatasetName,
     body: Annotated[DatasetMetricsRequest, examples.body(examples.DATASET_METRICS)],
     wait: Wait = 0,
-) -> BoughtMetrics | DatasetMetrics | BatchEstimate | Batch:
+) -> Response | Batch:
     """Recall, Semantic Recall and Tolerant Recall of a run, against the dataset's candidates."""
     if not body.judge_missing:
-        return await reports.dataset_metrics(service, name, body)
+        return LongReply(await reports.dataset_metrics(service, name, body))
     check_access(request, service.settings, writes=not body.dry_run)
     reply = await misses.judge_missing(service, name, body, wait)
-    if isinstance(reply, Batch):
-        response.status_code = 202
-        response.headers["Location"] = request.url_for("get_batch", batch_id=reply.id).path
+    if not isinstance(reply, Batch):
+        return LongReply(reply)
+    response.status_code = 202
+    response.headers["Location"] = request.url_for("get_batch", batch_id=reply.id).path
     return reply
 
 
-@router.post("/metrics", openapi_extra=READ_ONLY)
-def metrics(body: Annotated[MetricsRequest, examples.body(examples.METRICS)]) -> Metrics:
+@router.post("/metrics", response_model=Metrics, openapi_extra=READ_ONLY)
+async def metrics(body: Annotated[MetricsRequest, examples.body(examples.METRICS)]) -> Response:
     """The three recalls without a dataset."""
-    return reports.plain_metrics(body)
+    return LongReply(await asyncio.to_thread(reports.plain_metrics, body))
 
 
 @router.put("/datasets/{name}/runs/{run}")
@@ -90,20 +94,20 @@ async def put_run(
     return await runs.save_run(service, name, run, body)
 
 
-@router.post("/datasets/{name}/compare", openapi_extra=READ_ONLY)
+@router.post("/datasets/{name}/compare", response_model=DatasetComparison, openapi_extra=READ_ONLY)
 async def dataset_comparison(
     service: Service,
     name: DatasetName,
     body: Annotated[DatasetCompareRequest, examples.body(examples.DATASET_COMPARE)],
-) -> DatasetComparison:
+) -> Response:
     """How a run's recalls differ from a baseline's, and which queries got worse."""
-    return await reports.dataset_comparison(service, name, body)
+    return LongReply(await reports.dataset_comparison(service, name, body))
 
 
-@router.post("/compare", openapi_extra=READ_ONLY)
-def comparison(body: Annotated[CompareRequest, examples.body(examples.COMPARE)]) -> Comparison:
+@router.post("/compare", response_model=Comparison, openapi_extra=READ_ONLY)
+async def comparison(body: Annotated[CompareRequest, examples.body(examples.COMPARE)]) -> Response:
     """The same comparison without a dataset."""
-    return reports.plain_comparison(body)
+    return LongReply(await asyncio.to_thread(reports.plain_comparison, body))
 
 
 @router.get("/datasets/{name}/runs")

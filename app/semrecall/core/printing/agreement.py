@@ -67,7 +67,7 @@ def _pairs(pairs: list[PairAgreement]) -> list[Table]:
         return Table(title, header, [_pair(pair) for pair in chosen], text_columns=(0, 1))
 
     if not pairs:
-        return [Table(notes=["Agreement needs two raters."])]
+        return [Table(notes=["Agreement needs two raters who labelled the same candidate."])]
     ranked = sorted((p for p in pairs if p.kappa is not None), key=lambda p: p.kappa or 0)
     if len(pairs) <= _MOST_PAIRS or len(ranked) < ROWS:
         chosen = sorted(pairs, key=lambda pair: pair.kappa is None)[:_MOST_PAIRS]
@@ -80,7 +80,7 @@ def _pairs(pairs: list[PairAgreement]) -> list[Table]:
 
 
 def _pair(pair: PairAgreement) -> list[Cell]:
-    why = _NO_VARIATION if pair.n else "no candidate in common"
+    why = _NO_VARIATION
     return [
         pair.a,
         pair.b,
