@@ -47,10 +47,8 @@ def scratch_cluster(toml, **settings):
 
 
 async def with_workers(cluster, count):
-    """A server, once its own worker and the further ones are all up."""
-    server = cluster.serve()
-    for _ in range(count - 1):
-        cluster.worker()
+    """A server, once its workers are all up."""
+    server = cluster.serve("--workers", count)
     await server.until_workers(count)
     return server
 
@@ -63,18 +61,28 @@ async def administrator(cluster):
     await connection.close()
 
 
+def family(pid):
+    """A process and its children, such as a server's workers."""
+    return [pid, *(child.pid for child in psutil.Process(pid).children())]
+
+
 def cpu_seconds(*pids):
     return sum(sum(psutil.Process(pid).cpu_times()[:4]) for pid in pids)
 
 
 def postgres_pids(cluster):
-    pid = int((cluster.folder / "data/postgres/postmaster.pid").read_text().split()[0])
-    return [pid, *(child.pid for child in psutil.Process(pid).children())]
+    return family(int((cluster.folder / "data/postgres/postmaster.pid").read_text().split()[0]))
+
+
+def forget_peak(process):
+    for pid in family(process.pid):
+        Path(f"/proc/{pid}/clear_refs").write_text("5")
 
 
 def peak_megabytes(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+    """The sum of its own peak and its children's."""
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in family(process.pid))
+    return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1024
 
 
 class Collection:

@@ -19,7 +19,7 @@ from pathlib import Path
 import httpx
 
 import semrecall
-from benchmarks.common import administrator, peak_megabytes, scratch_cluster
+from benchmarks.common import administrator, forget_peak, peak_megabytes, scratch_cluster
 from benchmarks.feature_list import FEATURES
 from benchmarks.searches import Searches, as_hits
 from benchmarks.timing import fresh_seed, header, row, run_process
@@ -103,7 +103,7 @@ class Inputs:
 
 def over_http(feature, given, server):
     requests = [(m, path, body and json.dumps(body)) for m, path, body in feature.http(given)]
-    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # forgets the peak so far
+    forget_peak(server.process)
     headers = {"Content-Type": "application/json"}
     with httpx.Client(base_url=server.url, headers=headers, timeout=None, trust_env=False) as http:
         began = time.perf_counter()

@@ -11,7 +11,7 @@ import random
 import time
 from statistics import median
 
-from benchmarks.common import cpu_seconds, made_up_queries, postgres_pids, scratch_cluster
+from benchmarks.common import cpu_seconds, family, made_up_queries, postgres_pids, scratch_cluster
 from tests.harness import Service, judge_table
 
 PAGES = {
@@ -74,7 +74,7 @@ async def answer(server, path, place, clock=None):
 
 async def measure(server, cluster):
     def used():
-        return cpu_seconds(server.process.pid, *postgres_pids(cluster))
+        return cpu_seconds(*family(server.process.pid), *postgres_pids(cluster))
 
     async def clock(sending):
         cpu, began = used(), time.perf_counter()

@@ -29,13 +29,16 @@ def show(work, seconds):
     row(work, *(f"{1000 * figure(seconds):,.0f}" for figure in (median, max)), len(seconds))
 
 
-def seconds_to_ready(cluster):
+async def seconds_to_ready(cluster):
     began = time.perf_counter()
     server = cluster.serve()
     seconds = time.perf_counter() - began
+    request = {"query": f"asked at {began}", "candidates": ["a passage"]}
+    assert (await server.post("/v1/judge", request))["batch"]["labels"]["judged"] == 1
+    judged = time.perf_counter() - began
     server.process.terminate()
     server.process.wait()
-    return seconds
+    return seconds, judged
 
 
 async def lookups(server, queries):
@@ -63,7 +66,9 @@ async def main(labels):
                 size = await database.fetchval("SELECT pg_total_relation_size('labels')")
             server.process.terminate()
             server.process.wait()
-            show("`serve`, until it is ready", [seconds_to_ready(cluster) for _ in range(5)])
+            ready, judged = zip(*[await seconds_to_ready(cluster) for _ in range(5)], strict=True)
+            show("`serve`, until it is ready", ready)
+            show("`serve`, until a first `POST /v1/judge` is answered", judged)
             server = await with_workers(cluster, 1)
             await asyncio.sleep(3)
             seconds = [found async for found in lookups(server, queries)]

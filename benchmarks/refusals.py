@@ -21,6 +21,10 @@ def batch(queries, size, text="a short passage"):
     return json.dumps({"judges": [], "queries": posted}).encode()
 
 
+def bare(body, count):
+    return body % (b'"abcdef",' * count)[:-1]
+
+
 async def pieces(count):
     for _ in range(count):
         yield b" " * MB
@@ -34,8 +38,12 @@ CASES = {
     "1,000,100 candidates": lambda: (batch(10_001, 100), {}),
     "10,001 in a query": lambda: (batch(1, 10_001), {}),
     "3,000,000 in a query": lambda: (batch(1, 3_000_000), {}),
+    "20,000,000 bare texts": lambda: (bare(b'{"queries":[{"candidates":[%b]}]}', 20 * 10**6), {}),
     "a passage over 1 MB": lambda: (batch(1, 1, "x" * (MB + 1)), {}),
     "a passage of 200 MB": lambda: (batch(1, 1, "x" * 200 * MB), {}),
+}
+METRICS_CASES = {
+    "8,000,000 bare ids": lambda: (bare(b'{"truth":{},"run":{"q":[%b]}}', 8 * 10**6), {}),
 }
 
 
@@ -43,11 +51,12 @@ async def main():
     with scratch_cluster("") as cluster:
         server = cluster.serve("--no-worker")
         resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-        for name, make in CASES.items():
+        for name, make in (METRICS_CASES | CASES).items():
+            path = "/v1/batches" if name in CASES else "/v1/metrics"
             content, headers = make()
             headers["content-type"] = "application/json"
             began = time.monotonic()
-            reply = await server.client.post("/v1/batches", content=content, headers=headers)
+            reply = await server.client.post(path, content=content, headers=headers)
             seconds, peak = time.monotonic() - began, peak_megabytes(server.process)
             print(f"{name:24} {reply.status_code} in {seconds:.2f} s; peak so far {peak:.0f} MB")
         await server.get("/healthz")

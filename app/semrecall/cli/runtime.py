@@ -2,6 +2,7 @@
 
 import gc
 import resource
+import sys
 from contextlib import suppress
 
 
@@ -12,3 +13,8 @@ def prepare_process() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+
+
+def favour_the_event_loop() -> None:
+    """After each system call, the loop waits this long for each thread that is computing."""
+    sys.setswitchinterval(0.0005)

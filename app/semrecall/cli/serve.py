@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from semrecall.cli.options import ConfigFile, DataDir, Judges, reporting_errors
+from semrecall.cli.runtime import favour_the_event_loop
 from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def _serve(
     check_binding(host, settings)
     listener = listen(host, port)
     configure_logging()
+    favour_the_event_loop()
 
     async def work(context: Context) -> None:
         address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
