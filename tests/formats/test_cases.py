@@ -155,3 +155,13 @@ def test_the_advised_header_makes_top1000_a_file_of_candidates(save):
     rows = (CASES / "other-topic-forms/top1000.tsv").read_text()
     (query,) = formats.read_candidates(save("top.tsv", "qid\tpid\tquery\tpassage\n" + rows)).queries
     assert (query.text, query.candidates[0].text) == ("is there parking", "There are 40 spaces.")
+
+
+def test_ids_that_a_data_frame_saved_as_floats_are_whole_without_a_header_too(save):
+    assert hits(save("run.tsv", "1.0\t7.0\t1.0\n1.0\t8.0\t2.0\n")) == {"1": ["7", "8"]}
+    assert hits(save("run.tsv", "1.0\t7.0\t1\n1.1\t7.1\t1\n")) == {"1.0": ["7.0"], "1.1": ["7.1"]}
+
+
+def test_a_corpus_may_have_some_texts_under_another_key(save):
+    corpus = save("corpus.jsonl", [{"id": 1, "text": "a"}, {"id": 2, "body": "b"}])
+    assert [found.text for found in formats.iter_corpus(corpus)] == ["a", "b"]

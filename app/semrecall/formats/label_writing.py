@@ -10,7 +10,7 @@ import polars as pl
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import csv, parquet, trec
 from semrecall.formats.io.files import Target, choose, suffix_of, write
-from semrecall.formats.io.table import FLOAT_ID, ROUNDED_ID, check_ids
+from semrecall.formats.io.table import ROUNDED_ID, check_ids, check_not_floats
 from semrecall.formats.label_export import LabelExport
 from semrecall.formats.labels import LabelSource, one_grade_each
 from semrecall.formats.tools import elasticsearch, opensearch, quepid
@@ -45,8 +45,7 @@ def _delimited(out: LabelExport, separator: str) -> bytes:
     rows = out.rows()
     for column in "query_id", "doc_id", "source":
         check_ids(rows[column], rf"^\s|\s$|{ROUNDED_ID}", out.format)
-        if rows[column].str.contains(FLOAT_ID).all():
-            check_ids(rows[column], FLOAT_ID, out.format)
+        check_not_floats(rows[column], out.format)
     return csv.to_csv(rows, separator)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 import polars as pl
 
 from semrecall.core.candidates import Candidate, Fields, Query
-from semrecall.core.keys import plain
+from semrecall.core.keys import ROLES, best_matches, plain
 from semrecall.core.records import Layout, to_fields, to_tags
 from semrecall.formats import csv, trec
 from semrecall.formats.detect import format_of
@@ -90,6 +90,11 @@ def passages(table: Table, extra: Sequence[str]) -> Iterator[tuple[str | None, F
     if not (layout.fields or table.find("fields")):
         table.need("text")
     texts = {name: table.texts(name) for name in (layout.text, layout.title) if name}
+    if text and "text" not in table.file.columns:
+        # JSON records need not all have their text under one key.
+        for other in table.frame.columns:
+            if best_matches(ROLES["text"], [other]) and table.frame[other].dtype == pl.String:
+                texts[text] = texts[text].fill_null(table.frame[other])
     cells = {name: texts.get(name, table.frame[name]).to_list() for name in layout.used()}
     for own, *row in zip(table.objects("fields"), *cells.values(), strict=True):
         record = dict(zip(cells, row, strict=True))

@@ -8,7 +8,14 @@ from dataclasses import replace
 import polars as pl
 
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import Stated, Table, check_ids, from_cells
+from semrecall.formats.io.table import (
+    Stated,
+    Table,
+    check_ids,
+    check_not_floats,
+    from_cells,
+    whole_ids,
+)
 
 _QUOTED = r'^".*"$'
 UNFIT_ID = rf"\s|{_QUOTED}"
@@ -59,7 +66,8 @@ def _table(file: InputFile, what: str, *layouts: _Fields) -> Table:
     fields = next((layout for layout in layouts if len(layout) == usual), layouts[0])
     frame = _tidy(file, fields)
     table = _untidy(file, what, fields) if frame is None else Table(file, frame)
-    return replace(table, frame=pl.DataFrame(list(map(_unquoted, table.frame))))
+    cells = (whole_ids(c) if c.name.endswith("_id") else c for c in map(_unquoted, table.frame))
+    return replace(table, frame=pl.DataFrame(list(cells)))
 
 
 def _unquoted(cells: pl.Series) -> pl.Series:
@@ -145,6 +153,8 @@ def _element(topic: str, tag: str, label: str) -> str | None:
 def check(frame: pl.DataFrame) -> None:
     check_ids(frame["query_id"], f"{UNFIT_ID}|^#", "a TREC file")
     check_ids(frame["doc_id"], UNFIT_ID, "a TREC file")
+    for name in "query_id", "doc_id":
+        check_not_floats(frame[name], "a TREC file")
 
 
 def to_lines(frame: pl.DataFrame) -> bytes:

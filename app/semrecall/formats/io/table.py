@@ -139,8 +139,7 @@ class Table:
             cells = cells.str.strip_chars()
             rounded = cells.str.contains(ROUNDED_ID)
             self.refuse(rounded, cells, "a spreadsheet has rounded the id {}; save ids as text")
-            if cells.str.contains(FLOAT_ID).all():
-                cells = cells.str.head(-2)
+            cells = whole_ids(cells)
         return self._present(name, cells)
 
     def _present(self, name: str, ids: pl.Series) -> pl.Series:
@@ -195,6 +194,14 @@ def _object(value: object) -> object:
                 if isinstance(found := parse(value), dict):
                     return found
     return value
+
+
+def _are_floats(ids: pl.Series) -> bool:
+    return all(some.str.contains(FLOAT_ID).all() for some in (ids[:1], ids))
+
+
+def whole_ids(ids: pl.Series) -> pl.Series:
+    return ids.str.head(-2) if _are_floats(ids) else ids
 
 
 def _literal(text: str) -> str:
@@ -255,3 +262,8 @@ def check_ids(ids: pl.Series, unfit: str, format: str) -> None:
         raise InvalidInputError(
             f"{format} cannot hold the {ids.name} {wrong!r}; the JSON formats hold any id"
         )
+
+
+def check_not_floats(ids: pl.Series, format: str) -> None:
+    if _are_floats(ids):
+        check_ids(ids, FLOAT_ID, format)
