@@ -7,8 +7,8 @@ import pytest
 from semrecall.core.answers import Grade, Pair, Remedy, Usage
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.rubric import GRADED
-from semrecall.judges.local.catalog import MODELS
-from semrecall.judges.local.judge import LocalJudge
+from semrecall.judges.local.catalog import CROSS_ENCODER, MODELS
+from semrecall.judges.local.judge import LocalJudge, load
 
 QUERY = "What do bees make?"
 ANSWER = "Bees make honey from the nectar of flowers, and wax to build their combs."
@@ -60,14 +60,19 @@ def test_a_score_hardly_depends_on_its_batch(ask, model):
     assert [answer.score for answer in ask(*pairs)] == pytest.approx(alone, abs=rounding)
 
 
-def test_a_long_passage_loses_its_end_and_the_question_survives(ask, model):
-    passage = f"{ANSWER} {f'{UNRELATED} ' * 100}"
-    long, huge, other = ask(
-        (QUERY, passage), (QUERY, passage + "more " * 200_000), ("Who built Rome?", passage)
-    )
-    assert (long.truncated, long.usage.input_tokens) == (True, MODELS[model].max_tokens)
-    assert huge == long
-    assert long.score > other.score + 1
+def test_answer_at_the_end_of_a_long_passage_is_found(ask, model):
+    filler = f"{UNRELATED} " * 60
+    without, at_end = ask((QUERY, filler), (QUERY, f"{filler}{ANSWER}"))
+    assert without.usage.input_tokens > MODELS[model].max_tokens
+    assert (without.grade, at_end.truncated) == (0, False)
+    assert at_end.score > without.score + 1
+
+
+def test_unreadable_end_leaves_a_long_passage_undecided_unless_its_start_is_relevant():
+    scorer, thai = load(CROSS_ENCODER), "ภาษาไทย" * 1500
+    starts = [f"{text} " * (8200 // len(text)) for text in (UNRELATED, ANSWER)]
+    undecided, relevant = scorer.answer([Pair(QUERY, start + thai) for start in starts])
+    assert (undecided.error, relevant.grade) == ("unsupported_language", 1)
 
 
 def test_a_huge_query_leaves_room_for_the_passage(ask):
@@ -77,8 +82,8 @@ def test_a_huge_query_leaves_room_for_the_passage(ask):
     assert answer.score > unrelated.score
 
 
-def test_one_endless_word_is_cut(ask):
-    assert ask((QUERY, "x" * 1_000_000))[0].truncated
+def test_one_endless_word_is_judged(ask):
+    assert ask((QUERY, "x" * 100_000))[0].grade == 0
 
 
 def test_blank_space_takes_no_room(ask):

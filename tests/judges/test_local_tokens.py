@@ -24,13 +24,13 @@ def vocabulary_of(model):
 )
 def test_text_that_spells_a_control_token_stays_text(model, text, token):
     vocabulary = vocabulary_of(model)
-    ids = vocabulary.encode(text, 50).ids
+    ids = vocabulary.encode_start(text, 50).ids
     assert vocabulary.id_of(token) not in ids
     assert len(ids) >= 3
 
 
 def test_text_is_truncated_only_when_tokens_are_lost():
     vocabulary = vocabulary_of(CROSS_ENCODER)
-    whole = vocabulary.encode("one two three", 3)
+    whole = vocabulary.encode_start("one two three", 3)
     assert not whole.truncated
-    assert vocabulary.encode("one two three four", 3) == (whole.ids, True)
+    assert vocabulary.encode_start("one two three four", 3) == (whole.ids, True)

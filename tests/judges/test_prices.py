@@ -60,7 +60,7 @@ def test_unknown_price_is_none(settings):
     judge = config(**settings)
     assert cost_usd(judge, TOKENS, judge.model) is None
     assert worst_case_usd(judge, GRADED, 10, 10) is None
-    assert estimate(judge, GRADED, [("q", ["p"])]).cost_usd is None
+    assert estimate(judge, GRADED, [("q", [["p"]])]).cost_usd is None
 
 
 def test_cost_follows_the_model_and_tier_that_served_the_call():
@@ -96,7 +96,7 @@ def test_worst_case_covers_a_token_a_byte_and_the_whole_cap(passage):
 
 
 def test_estimate_counts_the_prompt_on_every_call():
-    usage = estimate(config(prices=PRICES), GRADED, [("q" * 50, ["p" * 350] * 1000)])
+    usage = estimate(config(prices=PRICES), GRADED, [("q" * 50, [["p" * 350]] * 1000)])
     assert usage.input_tokens == 100_000 + 250 * prompt.fixed_bytes(GRADED, False)
     assert usage.cost_usd == pytest.approx((usage.input_tokens + 10 * usage.output_tokens) / 1e6)
     assert estimate(config(model="no-such-model"), GRADED, []) == Usage()
@@ -105,4 +105,4 @@ def test_estimate_counts_the_prompt_on_every_call():
 def test_local_judge_is_free():
     local = config(provider="local", model="google/flan-t5-base")
     assert worst_case_usd(local, GRADED, 10, 10) == 0
-    assert estimate(local, GRADED, [("q", ["p"] * 5)]) == Usage(calls=5)
+    assert estimate(local, GRADED, [("q", [["p"]] * 5)]) == Usage(calls=5)

@@ -485,14 +485,6 @@ async def test_charge_that_the_reply_states_is_the_cost(judge_for, server):
         assert (await judge.ask(PAIR, GRADED)).usage.cost_usd == pytest.approx(cost), usage
 
 
-async def test_long_passage_is_cut_and_marked(judge_for, server):
-    judge = judge_for(max_passage_chars=5)
-    assert not (await judge.ask(Pair("q", "ภาษาไ"), GRADED)).truncated
-    assert (await judge.ask(Pair("q", "ภาษาไทย"), GRADED)).truncated
-    assert [call.passage for call in server.calls] == ["ภาษาไ"] * 2
-
-
-@every_sdk
 async def test_odd_text_goes_out_valid_and_comes_back_storable(provider, judge_for, server):
     server.respond = in_turn(Reply.grade(1, "a\0b\ud83d" + "x" * 5000, model="m\0" + "y" * 500))
     pair = Pair("{query} %s", 'ไทย \0 \ud83d "\\ {0}')

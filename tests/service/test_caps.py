@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import pytest
 
+from semrecall.store.database import sql
 from semrecall.store.queue import jobs, lanes, owed
 from tests.harness import CALL_COST, PRICED, counts, eventually, judge_table, queries, query
 from tests.loopback import Reply, in_turn, marked_grade
@@ -192,3 +193,36 @@ async def test_parts_are_resumed_together(start, provider):
     second = await api.batch(queries(1, 5, "b"), 202, part_of=first["id"])
     await api.post(f"/v1/batches/{second['id']}/resume", {"max_calls": 10})
     assert [(await api.wait(part["id"]))["status"] for part in (first, second)] == ["done"] * 2
+
+
+async def test_reply_that_costs_more_than_its_reservation_corrects_all_later_ones(start, provider):
+    provider.delay, provider.respond = 0.02, lambda call: Reply.grade(1, output_tokens=2005)
+    toml = judge_table(
+        "a", provider.url, "prices = { input = 1, output = 10 }", "max_output_tokens = 64"
+    )
+    services = [await start(toml), await start(toml)]
+    batch = await services[0].batch(queries(4, 100), 202, max_cost_usd=0.5)
+    assert 0.45 < batch["cost_usd"] == pytest.approx(len(provider.calls) * 0.02015)
+    assert batch["cost_usd"] <= 0.5
+    for service in services:
+        await service.stop()
+    later = await (await start(toml)).batch(queries(1, 100, "later"), 202, max_cost_usd=0.05)
+    assert 0 < later["cost_usd"] <= 0.05
+
+
+async def test_call_whose_job_was_taken_over_still_counts(service, provider):
+    provider.delay = 0.5
+    batch_id = await service.submit(queries(1, 1))
+    await eventually(lambda: provider.calls)
+    async with service.context.database.transaction() as connection:
+        (entrypoint,) = await lanes.all_entrypoints(connection)
+        lane = await lanes.lock_lane(connection, entrypoint)
+        (ended,) = await owed.remove(lane, [row.id for row in await sql(connection, "TABLE jobs")])
+        await owed.put_back(lane, ended.labels)
+        await sql(connection, "UPDATE tallies SET owed = 0")
+    await service.wait(batch_id)
+
+    async def counts_both():
+        return (await service.wait(batch_id))["judges"]["a"]["calls"] == len(provider.calls) == 2
+
+    await eventually(counts_both, 5)

@@ -116,6 +116,19 @@ async def test_answers_of_a_rerouted_model_count_only_once_accepted_and_are_boug
     assert models == {"a": 8, "b": 92}
 
 
+async def test_answers_that_were_kept_aside_are_not_bought_again(service, provider):
+    await service.batch([query("q", [1])])
+    provider.respond = lambda call: Reply.grade(3, model="successor")
+    body = {"query": "again", "candidates": list("abcde")}
+    for _ in range(10):
+        batch = (await service.post("/v1/judge", body, 202))["batch"]
+        assert "successor" in batch["reason"]
+    assert len(provider.calls) == 1 + 5
+
+    provider.respond = marked_grade
+    assert (await service.post(f"/v1/batches/{batch['id']}/resume", wait=60))["status"] == "done"
+
+
 @pytest.mark.parametrize(("size", "works_until"), [(1, 0), (300, 0), (300, 120), (300, 298)])
 async def test_outage_pauses_resumes_by_itself_and_fails_no_pair(
     service, provider, size, works_until

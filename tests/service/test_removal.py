@@ -182,3 +182,43 @@ async def test_part_of_a_purged_batch_is_refused_and_leaves_the_judge_working(se
     with pytest.raises(NotFoundError):
         await submit_interactive(service.context, request)
     assert (await service.batch(queries(1, 1)))["status"] == "done"
+
+
+async def test_purge_lets_a_packed_call_finish_that_another_dataset_wants_in_part(start, provider):
+    api = await start(judge_table("a", provider.url, PRICED, "pack = 4"))
+    provider.delay = 1
+    await api.submit(queries(1, 4))
+    await eventually(lambda: provider.calls)
+    wanted = query("q0", [0, 1, 2, 3])
+    wanted["candidates"] = wanted["candidates"][2:]
+    waiting = await api.submit([wanted], dataset="e")
+
+    async def has_joined():
+        return await api.rows("backlog") == 0
+
+    await eventually(has_joined)
+    await api.call("DELETE", "/v1/datasets/d", purge=True)
+    assert ((await api.wait(waiting))["status"], len(provider.calls)) == ("done", 1)
+    assert [item["grade"] for item in await api.labels("e")] == [2, 3]
+    assert [await api.rows(t) for t in ("labels", "texts", "owed", "jobs")] == [2, 3, 0, 0]
+
+
+async def test_judge_route_gives_every_grade_though_a_purge_takes_cached_ones(service, provider):
+    await service.batch([query("q", [3])])
+    provider.delay = 0.5
+    body = {"query": "question q", "candidates": ["passage 0 of q, grade=3", "new, grade=1"]}
+    judging = asyncio.create_task(service.post("/v1/judge", body))
+    await eventually(lambda: len(provider.calls) == 2)
+    await service.call("DELETE", "/v1/datasets/d", purge=True)
+    assert [item["grade"] for item in (await judging)["items"]] == [3, 1]
+
+
+async def test_judge_route_says_so_when_its_own_texts_are_purged(service, provider):
+    provider.delay = 0.5
+    judging = asyncio.create_task(
+        service.post("/v1/judge", {"query": "q", "candidates": ["p"]}, 409)
+    )
+    await eventually(lambda: provider.calls)
+    await service.call("DELETE", "/v1/judge/texts")
+    assert "a purge removed" in await judging
+    assert await service.rows("texts") == 0

@@ -94,11 +94,6 @@ async def test_text_as_pipelines_send_it_is_judged(service, provider):
     assert [candidate["text"] for candidate in stored["candidates"]][2:] == texts[2:]
 
 
-async def test_long_passage_is_cut_and_its_label_says_so(service):
-    await service.batch([{"text": "q", "candidates": ["grade=2 " + "word " * 100_000]}])
-    assert (await service.labels())[0]["labels"]["a"] == {"grade": 2, "truncated": True}
-
-
 async def test_input_past_a_limit_is_refused_and_input_at_it_is_not(start):
     limits = {"max_query_candidates": 3, "max_batch_candidates": 6, "max_passage_bytes": 90}
     api = await start(max_request_bytes=2000, **limits)

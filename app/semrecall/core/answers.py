@@ -57,7 +57,7 @@ class Grade:
     score: float | None = None
     reason: str | None = None
     truncated: bool = False
-    """The text was cut to fit the judge."""
+    """The judge did not see all of the query or the passage."""
 
 
 class Remedy(Enum):

@@ -38,7 +38,7 @@ class HostedJudge:
 
     async def ask(self, pairs: Sequence[Pair], rubric: Rubric) -> list[Answer]:
         config, query = self._config, pairs[0].query
-        shown = [pair.passage[: config.max_passage_chars] for pair in pairs]
+        shown = [pair.passage for pair in pairs]
         slots = config.slots(len(pairs))
         send = self._sender(rubric, slots)
         try:
@@ -60,11 +60,8 @@ class HostedJudge:
                 model,
                 usage,
                 reason=verdict.reason if config.explain else None,
-                truncated=len(pair.passage) > config.max_passage_chars,
             )
-            for pair, verdict, usage in zip(
-                pairs, parse_reply(said, rubric, slots), shares, strict=True
-            )
+            for verdict, usage in zip(parse_reply(said, rubric, slots), shares, strict=True)
         ]
 
     def _sender(self, rubric: Rubric, slots: int | None) -> Send:

@@ -12,15 +12,17 @@ Call = Callable[[Sequence[Pair]], Awaitable[list[Answer]]]
 
 
 class Pack:
-    def __init__(self, pairs: Sequence[Pair]) -> None:
+    def __init__(self, pairs: Sequence[Pair], size: int = 1) -> None:
+        """`size` is how many go into one call."""
         self.answers: list[Answer | None] = [None] * len(pairs)
         """Filled as they come, so that what was paid for is kept if `judge` is interrupted."""
-        self._pairs = pairs
+        self._pairs, self._size = pairs, size
         self._earlier: dict[int, Usage] = {}
 
     async def judge(self, call: Call, sleep: Sleep = asyncio.sleep) -> None:
         """Each answer has the usage of all its attempts. One that ran out of them is a RETRY."""
-        groups = [list(range(len(self._pairs)))]
+        every = list(range(len(self._pairs)))
+        groups = [every[start : start + self._size] for start in reversed(every[:: self._size])]
         while groups:
             group = groups.pop()
             failure = await with_retries(partial(self._attempt, call, group), sleep)

@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_snake
 
 from semrecall.core.answers import Pair, Usage
 from semrecall.core.rubric import Rubric
-from semrecall.judges import prompt
+from semrecall.judges import pieces, prompt
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.providers.catalog import PROVIDERS
 
@@ -55,12 +55,13 @@ def is_known(config: JudgeConfig) -> bool:
 def worst_case_usd(
     config: JudgeConfig, rubric: Rubric, query_bytes: int, *passage_bytes: int
 ) -> float | None:
-    """The most that one attempt can cost: a token a byte, and the whole output cap."""
-    text_bytes = query_bytes + sum(
-        min(size, 4 * config.max_passage_chars) for size in passage_bytes
-    )
-    sent = math.ceil(text_bytes * prompt.MAX_GROWTH) + _fixed(config, rubric, len(passage_bytes))
-    sent += _UNSEEN_TOKENS
+    """The most that any one call for these can cost: a token a byte, and the whole output cap."""
+    size = config.max_passage_chars
+    # A character is one to four bytes, so this errs high in the pieces' size and their number.
+    each = [min(n, 4 * size) for n in passage_bytes for _ in pieces.starts(n, size)]
+    in_call = sorted(each)[-config.pack :]
+    sent = math.ceil((query_bytes + sum(in_call)) * prompt.MAX_GROWTH)
+    sent += _fixed(config, rubric, len(in_call)) + _UNSEEN_TOKENS
     # Some prices go by the hour, and the call is yet to be made.
     now, soon = _rates(config, sent), _rates(config, sent, minutes_ahead=60)
     if now is None or soon is None:
@@ -77,15 +78,17 @@ def rate_limit_tokens(config: JudgeConfig, rubric: Rubric, pairs: Sequence[Pair]
 
 
 def estimate(
-    config: JudgeConfig, rubric: Rubric, asks: Iterable[tuple[str, Sequence[str]]]
+    config: JudgeConfig, rubric: Rubric, asks: Iterable[tuple[str, Sequence[Sequence[str]]]]
 ) -> Usage:
-    """The expected usage of judging these passages of each query. It leaves out any thinking."""
+    """The expected usage of judging each query's passages, given as pieces. Without thinking."""
     calls = labels = sent_bytes = 0
     for query, passages in asks:
-        labels += len(passages)
-        for start in range(0, len(passages), config.pack):
-            calls += 1
-            sent_bytes += _call_bytes(config, rubric, query, passages[start : start + config.pack])
+        for first in range(0, len(passages), config.pack):
+            job = [piece for passage in passages[first : first + config.pack] for piece in passage]
+            labels += len(job)
+            for start in range(0, len(job), config.pack):
+                calls += 1
+                sent_bytes += _call_bytes(config, rubric, query, job[start : start + config.pack])
     if config.provider == "local" or calls == 0:
         return Usage(calls)
     tokens = Tokens(sent_bytes // BYTES_PER_TOKEN, labels * _EXPECTED_OUTPUT_TOKENS[config.explain])
@@ -95,8 +98,7 @@ def estimate(
 
 
 def _call_bytes(config: JudgeConfig, rubric: Rubric, query: str, passages: Sequence[str]) -> int:
-    text = query + "".join(passage[: config.max_passage_chars] for passage in passages)
-    return len(text.encode()) + _fixed(config, rubric, len(passages))
+    return len((query + "".join(passages)).encode()) + _fixed(config, rubric, len(passages))
 
 
 def _fixed(config: JudgeConfig, rubric: Rubric, passages: int) -> int:

@@ -199,6 +199,8 @@ class Basis:
     human_share: float | None
     lapsed: int
     """Imported labels left out because their text has changed."""
+    truncated: int
+    """The judges' labels that are of a long passage's start alone."""
     labelled_share: float | None
     """Of the labels that the judges could give, those that they have."""
     biased_subset: bool

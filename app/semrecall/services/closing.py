@@ -37,7 +37,7 @@ async def close_if_complete(connection: Connection, batch_id: UUID) -> None:
 async def _next_round(connection: Connection, batch: StoredBatch) -> bool:
     wanted = await demands.read(connection, batch.id)
     _, labelled = await _load(connection, batch, wanted)
-    plan = await asyncio.to_thread(rounds.plan_round, labelled, wanted)
+    plan = await asyncio.to_thread(rounds.plan_round, labelled.with_cut_as_missing(), wanted)
     await rounds.start_round(connection, batch.id, labelled, plan)
     return plan.buys
 

@@ -1,17 +1,25 @@
 """A dry run: what a batch would buy, net of the cache."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 
 from semrecall.config import Config
 from semrecall.core.answers import Usage
 from semrecall.judges import prices
+from semrecall.judges.config import JudgeConfig
+from semrecall.judges.pieces import split
 from semrecall.schemas.batches import BatchEstimate, BatchRequest, JudgeEstimate
 from semrecall.schemas.metrics import DatasetMetricsRequest
 from semrecall.services import caps, panels, planning
 from semrecall.services.context import Context
 from semrecall.services.planning import Needs
 from semrecall.services.progress import add_up, label_counts
+from semrecall.store import pieces
+from semrecall.store.database import Connection
+from semrecall.store.judges import StoredJudge
+from semrecall.store.labels import LabelKey
+from semrecall.store.pieces import Piece
 from semrecall.store.raters import PanelJudge
 
 
@@ -20,10 +28,12 @@ async def estimate(context: Context, request: BatchRequest) -> BatchEstimate:
     async with context.database.snapshot() as connection:
         plan = await planning.plan(connection, context.config, request)
         shares = list(await planning.needs(connection, plan, buy))
-    return price(context.config, shares, plan.intake.texts, request.dataset, request)
+        texts = plan.intake.texts
+        return await price(connection, context.config, shares, texts, request.dataset, request)
 
 
-def price(
+async def price(
+    connection: Connection,
     config: Config,
     shares: Sequence[tuple[PanelJudge, Needs]],
     texts: Mapping[bytes, str],
@@ -35,10 +45,9 @@ def price(
     for member, needs in shares:
         judge = config.judge(panels.configured_as(config, member, dataset))
         # Copies of a pair are bought once.
-        distinct = {query: set(passages) for query, passages in needs.missing.items()}
+        distinct = {query: dict.fromkeys(passages) for query, passages in needs.missing.items()}
         needs.counts.cached += needs.counts.pending - sum(map(len, distinct.values()))
-        asks = ((texts[query], [texts[key] for key in keys]) for query, keys in distinct.items())
-        usage = prices.estimate(judge, member.judge.rubric, asks)
+        usage = await _usage(connection, judge, member.judge, distinct, texts)
         by_judge[member.name] = JudgeEstimate(
             **asdict(label_counts(needs.counts)),
             **asdict(usage),
@@ -54,3 +63,31 @@ def price(
         max_cost_usd=request.max_cost_usd,
         max_calls=request.max_calls,
     )
+
+
+async def _usage(
+    connection: Connection,
+    judge: JudgeConfig,
+    stored: StoredJudge,
+    missing: Mapping[bytes, Collection[bytes]],
+    texts: Mapping[bytes, str],
+) -> Usage:
+    """Without the pieces of long passages that are graded already."""
+    long = {
+        LabelKey(stored.id, query, passage): split(judge, texts[passage])
+        for query, passages in missing.items()
+        for passage in passages
+        if len(texts[passage]) > judge.max_passage_chars
+    }
+    known = await pieces.read(connection, long)
+
+    def to_ask(key: LabelKey) -> list[str]:
+        if key not in long:
+            return [texts[key.passage_hash]]
+        return [text for text in dict.fromkeys(long[key]) if Piece(key, text) not in known]
+
+    asks = (
+        (texts[query], [to_ask(LabelKey(stored.id, query, passage)) for passage in passages])
+        for query, passages in missing.items()
+    )
+    return await asyncio.to_thread(prices.estimate, judge, stored.rubric, asks)

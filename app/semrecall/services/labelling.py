@@ -17,13 +17,18 @@ from semrecall.core.rubric import Rubric
 from semrecall.core.text import EMPTY
 from semrecall.core.votes import MISSING, Grades, Rater, Verdicts, Votes
 from semrecall.services.context import Context
-from semrecall.store import candidates, imported, labels, raters
+from semrecall.store import candidates, imported, labels, pieces, raters
 from semrecall.store.database import Connection
 from semrecall.store.datasets import Dataset
 from semrecall.store.imported import ImportedLabel
+from semrecall.store.labels import LabelKey
+from semrecall.store.pieces import PartlyJudged
 from semrecall.store.raters import PanelJudge, Raters, Source
 
 _RULES_KEPT = 32
+
+Cell = tuple[int, int]
+"""A rater's row and a candidate's column."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,17 @@ class Labelled:
     rubric: Rubric
     votes: Votes
     lapsed: Bools
+    cut: list[Cell]
+    """The labels that are of their passage's start alone."""
     rule: Rule = MAJORITY
+
+    def with_cut_as_missing(self) -> "Labelled":
+        """Without the cut labels that the rest of their passage could overturn."""
+        grades = self.votes.grades.copy()
+        for cell in self.cut:
+            if grades[cell] < self.votes.raters[cell[0]].relevant_from:
+                grades[cell] = MISSING
+        return replace(self, votes=replace(self.votes, grades=grades)) if self.cut else self
 
     @cached_property
     def empty(self) -> Bools:
@@ -122,13 +137,39 @@ async def load(
     grades = np.empty((len(seats), offsets[-1]), np.int8)
     lapsed = np.zeros(grades.shape, np.bool_)
     judge_ids = [member.judge.id for member in who.judges]
+    partly = await partly_judged(connection, who.judges, lists)
     for row, given in enumerate(await labels.read_grades(connection, judge_ids, lists)):
         grades[row] = _on_scale(given, seats[row])
+    for cell, (best, failed) in partly.items():
+        if failed:
+            seat = seats[cell[0]]
+            grade = best if seat.graded else seat.scale[best]
+            # The piece that failed might have been the relevant one.
+            grades[cell] = grade if grade >= seat.relevant_from else MISSING
     for row, source in enumerate(who.sources, len(who.judges)):
         grades[row], columns = await _source_grades(connection, source, lists)
         lapsed[row, columns] = True
     votes = Votes(seats, grades, [ranked.query_id for ranked in lists], offsets)
-    return Labelled(lists, who, rubric, votes, lapsed, rule)
+    cut = [cell for cell, found in partly.items() if not found.failed]
+    return Labelled(lists, who, rubric, votes, lapsed, cut, rule)
+
+
+async def partly_judged(
+    connection: Connection, judges: Sequence[PanelJudge], lists: Sequence[CandidateList]
+) -> dict[Cell, PartlyJudged]:
+    """The long passages of which a judge has graded some pieces, but not all."""
+    judge_ids = [member.judge.id for member in judges]
+    query_hashes = {ranked.query_hash for ranked in lists if ranked.query_hash}
+    stored = await pieces.read_partly_judged(connection, judge_ids, query_hashes)
+    affected, cells, start = {key.query_hash for key in stored}, {}, 0
+    for ranked in lists:
+        if ranked.query_hash and ranked.query_hash in affected:
+            for column, passage in enumerate(ranked.passage_hashes, start):
+                for row, judge_id in enumerate(judge_ids):
+                    if found := stored.get(LabelKey(judge_id, ranked.query_hash, passage or b"")):
+                        cells[row, column] = found
+        start += len(ranked.doc_ids)
+    return cells
 
 
 def _judge_seat(member: PanelJudge, rubric: Rubric) -> Rater:

@@ -34,6 +34,7 @@ async def judge_missing(
     loaded = await reports.load(context, name, request, [request.run])
     # First, so that a request which cannot be scored is refused before it costs anything.
     metrics = await reports.metrics_of(loaded, request)
+    loaded = replace(loaded, labelled=loaded.labelled.with_cut_as_missing())
     wanted, plan = await asyncio.to_thread(_first_round, loaded, request)
     everything = await asyncio.to_thread(_worst_case, loaded.labelled, plan)
     _check(context, loaded, everything, request)
@@ -154,18 +155,20 @@ async def _estimate(
 ) -> BatchEstimate:
     labelled = loaded.labelled
     hashes = {h for m in everything.missing for q, found in m.items() for h in (q, *found)}
+    estimates = []
     async with context.database.snapshot() as connection:
         bodies = await texts.read(connection, hashes)
-
-    def price(plan: Round) -> BatchEstimate:
-        shares = []
-        for member, missing, counts in zip(
-            labelled.raters.judges, plan.missing, _first_counts(labelled, wanted), strict=True
-        ):
-            counts.skipped -= sum(map(len, missing.values()))
-            shares.append((member, Needs(counts, missing)))
-        return estimate.price(context.config, shares, bodies, loaded.dataset.name, request)
-
-    most = price(everything)
+        for plan in first, everything:
+            shares = []
+            for member, missing, counts in zip(
+                labelled.raters.judges, plan.missing, _first_counts(labelled, wanted), strict=True
+            ):
+                counts.skipped -= sum(map(len, missing.values()))
+                shares.append((member, Needs(counts, missing)))
+            name = loaded.dataset.name
+            estimates.append(
+                await estimate.price(connection, context.config, shares, bodies, name, request)
+            )
+    least, most = estimates
     at_most = Spending(most.calls, most.input_tokens, most.output_tokens, most.cost_usd)
-    return replace(price(first), at_most=at_most)
+    return replace(least, at_most=at_most)

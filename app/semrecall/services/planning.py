@@ -14,6 +14,7 @@ from semrecall.core.votes import MISSING, Grades
 from semrecall.schemas.batches import BatchRequest
 from semrecall.services import panels
 from semrecall.services.intake import Intake, take_in
+from semrecall.services.labelling import partly_judged
 from semrecall.store import datasets, labels, raters
 from semrecall.store.database import Connection
 from semrecall.store.datasets import Dataset, DatasetSettings
@@ -104,6 +105,9 @@ async def needs(
     """Of each judge. Unless the batch is to `buy` them, missing labels count as skipped."""
     lists = plan.intake.lists
     grades = await labels.read_grades(connection, [m.judge.id for m in plan.judges], lists)
+    if buy:
+        for cell in await partly_judged(connection, plan.judges, lists):
+            grades[cell] = MISSING
     return zip(plan.judges, (_needs(row, lists, buy) for row in grades), strict=True)
 
 

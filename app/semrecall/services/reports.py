@@ -56,6 +56,11 @@ class Loaded:
             notes.append(
                 f"{basis.lapsed} imported labels are left out, because their text has changed."
             )
+        if basis.truncated:
+            notes.append(
+                f"{basis.truncated} labels are of a long passage's start alone. Judge the "
+                f"candidates again to buy the rest of those passages."
+            )
         return vars(result) | vars(basis) | {"notes": notes}
 
 
@@ -243,6 +248,7 @@ def _basis(dataset: Dataset, revision: int, labelled: Labelled) -> Basis:
         tie_share=int(consensus.tied.sum()) / decided if decided else None,
         human_share=int(consensus.by_human.sum()) / decided if decided else None,
         lapsed=int(labelled.lapsed.sum()),
+        truncated=len(labelled.cut),
         labelled_share=share,
         biased_subset=share is not None and 0 < share < NEARLY_ALL,
     )

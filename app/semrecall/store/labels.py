@@ -43,16 +43,20 @@ def key_columns(keys: Collection[LabelKey]) -> dict[str, Any]:
 
 
 ANSWER = "grade, truncated, input_tokens, output_tokens, score, cost_usd, model, reason"
-GRADES = """unnest(
-    :judge_ids ::bigint[], :query_hashes ::bytea[], :passage_hashes ::bytea[],
+GRADES = """:judge_ids ::bigint[], :query_hashes ::bytea[], :passage_hashes ::bytea[],
     :grades ::smallint[], :truncated ::bool[], :inputs ::int[], :outputs ::int[],
-    :scores ::float8[], :costs ::float8[], :models ::text[], :reasons ::text[])"""
-"""Label keys and the columns of ANSWER as a table, filled by `grade_columns`."""
+    :scores ::float8[], :costs ::float8[], :models ::text[], :reasons ::text[]"""
+"""Label keys and the columns of ANSWER as arrays, filled by `grade_columns`."""
 
 
-def grade_columns(grades: Mapping[LabelKey, Grade]) -> dict[str, Any]:
-    answers = grades.values()
-    return key_columns(grades) | {
+def to_grade(row: Sequence[Any]) -> Grade:
+    """From a row that ends in the columns of ANSWER."""
+    *_, grade, truncated, inputs, outputs, score, cost, model, reason = row
+    return Grade(grade, model, Usage(1, inputs, outputs, cost), score, reason, truncated)
+
+
+def grade_columns(keys: Collection[LabelKey], answers: Collection[Grade]) -> dict[str, Any]:
+    return key_columns(keys) | {
         "grades": [answer.grade for answer in answers],
         "truncated": [answer.truncated for answer in answers],
         "inputs": [answer.usage.input_tokens for answer in answers],
@@ -65,7 +69,7 @@ def grade_columns(grades: Mapping[LabelKey, Grade]) -> dict[str, Any]:
 
 
 async def save_grades(connection: Connection, grades: Mapping[LabelKey, Grade]) -> None:
-    """A label that exists stays as it is."""
+    """A label that exists stays as it is, unless it is of its passage's first piece only."""
     if not grades:
         return
     await sql(
@@ -75,8 +79,15 @@ async def save_grades(connection: Connection, grades: Mapping[LabelKey, Grade]) 
                WHERE (judge_id, query_hash, passage_hash) IN (SELECT * FROM {KEYS})
            )
            INSERT INTO labels (judge_id, query_hash, passage_hash, {ANSWER})
-           SELECT * FROM {GRADES} ON CONFLICT DO NOTHING""",
-        **grade_columns(grades),
+           SELECT * FROM unnest({GRADES})
+           ON CONFLICT (judge_id, query_hash, passage_hash) DO UPDATE
+           SET grade = greatest(labels.grade, excluded.grade),
+               score = greatest(labels.score, excluded.score), truncated = excluded.truncated,
+               input_tokens = excluded.input_tokens, output_tokens = excluded.output_tokens,
+               cost_usd = excluded.cost_usd, model = excluded.model, reason = excluded.reason,
+               created_at = now(), first_piece_only = false
+           WHERE labels.first_piece_only""",
+        **grade_columns(grades, grades.values()),
     )
     await restamp(connection, {key.judge_id for key in grades})
 
@@ -105,6 +116,8 @@ async def save_failures(connection: Connection, failures: Mapping[LabelKey, Fail
         errors=[failure.error for failure in failures.values()],
         details=[failure.detail for failure in failures.values()],
     )
+    # A long passage's other pieces may decide it now.
+    await restamp(connection, {key.judge_id for key in failures})
 
 
 async def read_grades(
@@ -166,19 +179,12 @@ async def read_labels(
 ) -> dict[LabelKey, StoredLabel]:
     rows = await sql(
         connection,
-        f"""SELECT judge_id, query_hash, passage_hash, grade, model, input_tokens, output_tokens,
-                   cost_usd, score, reason, truncated, created_at
+        f"""SELECT judge_id, query_hash, passage_hash, created_at, {ANSWER}
             FROM {KEYS} AS key(judge_id, query_hash, passage_hash)
             JOIN labels USING (judge_id, query_hash, passage_hash)""",
         **key_columns(keys),
     )
-    return {
-        LabelKey(judge, query, passage): StoredLabel(
-            Grade(grade, model, Usage(1, inputs, outputs, cost), score, reason, truncated), created
-        )
-        for judge, query, passage, grade, model, inputs, outputs, cost, score, reason, truncated,
-        created in rows
-    }  # fmt: skip
+    return {LabelKey(*row[:3]): StoredLabel(to_grade(row), row[3]) for row in rows}
 
 
 async def read_failures(

@@ -8,6 +8,8 @@ from semrecall.store.labels import ANSWER, GRADES, LabelKey, grade_columns, rest
 from semrecall.store.queue.lanes import LockedLane
 
 _KEY = "judge_id, query_hash, passage_hash"
+IS_ACCEPTED = "(model = ANY(judges.models) OR cardinality(judges.models) = 0)"
+"""Of an answer that is joined with its row of `judges`."""
 
 
 async def read_accepted(lane: LockedLane, judge_ids: Collection[int]) -> dict[int, list[str]]:
@@ -22,8 +24,8 @@ async def withhold(lane: LockedLane, grades: Mapping[LabelKey, Grade]) -> None:
         await sql(
             lane.connection,
             f"""INSERT INTO withheld_labels ({_KEY}, {ANSWER})
-                SELECT * FROM {GRADES} ON CONFLICT DO NOTHING""",
-            **grade_columns(grades),
+                SELECT * FROM unnest({GRADES}) ON CONFLICT DO NOTHING""",
+            **grade_columns(grades, grades.values()),
         )
 
 
@@ -37,8 +39,8 @@ async def accept(lane: LockedLane, judge_id: int, model: str) -> None:
             ), released AS (
                 DELETE FROM withheld_labels WHERE judge_id = :id AND model = :model RETURNING *
             ), added AS (
-                INSERT INTO labels ({_KEY}, {ANSWER}, created_at)
-                SELECT {_KEY}, {ANSWER}, released.created_at
+                INSERT INTO labels ({_KEY}, {ANSWER}, created_at, first_piece_only)
+                SELECT {_KEY}, {ANSWER}, released.created_at, truncated
                 FROM released LEFT JOIN owed USING ({_KEY}) WHERE job_id IS NULL
                 ON CONFLICT DO NOTHING RETURNING {_KEY}
             )

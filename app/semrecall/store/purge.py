@@ -48,6 +48,7 @@ async def outside_datasets(connection: Connection) -> tuple[Amounts, Amounts]:
     await _mark(
         connection,
         """SELECT query_hash, passage_hash FROM labels
+           UNION ALL SELECT query_hash, passage_hash FROM piece_labels
            UNION ALL SELECT query_hash, passage_hash FROM withheld_labels
            UNION ALL SELECT query_hash, passage_hash FROM failures""",
     )
@@ -64,6 +65,8 @@ async def altered_passages(connection: Connection, keys: Sequence[LabelKey]) -> 
         connection,
         f"""WITH unused AS MATERIALIZED ({unused}),
                  gone AS (DELETE FROM texts WHERE hash IN (SELECT passage_hash FROM unused)),
+                 pieces AS (DELETE FROM piece_labels
+                            WHERE (judge_id, query_hash, passage_hash) IN (SELECT * FROM unused)),
                  withheld AS (DELETE FROM withheld_labels
                               WHERE (judge_id, query_hash, passage_hash) IN (SELECT * FROM unused))
             UPDATE labels SET reason = NULL WHERE reason IS NOT NULL
@@ -99,7 +102,7 @@ async def _sweep(connection: Connection, spared: str = "false") -> tuple[Amounts
                 SELECT unnest(ARRAY[query_hash, passage_hash]) FROM ({_IN_USE}) AS used
                 UNION ALL SELECT query_hash FROM candidate_lists)""",
     )
-    for table in ("failures", "withheld_labels"):
+    for table in ("failures", "piece_labels", "withheld_labels"):
         await sql(connection, f"DELETE FROM {table} WHERE {marked}")
     labels = await _count(
         connection, f"DELETE FROM labels WHERE {marked} AND NOT {spared} RETURNING 1"
@@ -115,7 +118,7 @@ async def _unused_judges(connection: Connection) -> None:
     """Each holds a rubric, which may be a request's own words."""
     unused = " AND ".join(
         f"(SELECT 1 FROM {table} WHERE judge_id = judges.id LIMIT 1) IS NULL"
-        for table in ("labels", "withheld_labels", "failures")
+        for table in ("labels", "piece_labels", "withheld_labels", "failures")
     )
     await sql(
         connection,

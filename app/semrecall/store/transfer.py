@@ -61,8 +61,9 @@ async def add(lane: LockedLane, judge_id: int, labels: Sequence[CachedLabel]) ->
                 FROM unnest(:queries ::bytea[], :passages ::bytea[], {_ARRAYS})
                     AS label(query_hash, passage_hash, {_VALUES})
             ), added AS (
-                INSERT INTO labels (judge_id, query_hash, passage_hash, {_VALUES}, imported)
-                SELECT :judge_id, query_hash, passage_hash, {_VALUES}, true
+                INSERT INTO labels (judge_id, query_hash, passage_hash, {_VALUES}, imported,
+                                    first_piece_only)
+                SELECT :judge_id, query_hash, passage_hash, {_VALUES}, true, truncated
                 FROM given WHERE NOT is_owed
                 ON CONFLICT DO NOTHING RETURNING judge_id, query_hash, passage_hash
             ), mended AS (

@@ -3,17 +3,19 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from semrecall.core.answers import Answer, Failure, Pair, Remedy, Usage
+from semrecall.core.answers import Answer, Failure, Grade, Pair, Remedy, Usage
 from semrecall.core.rubric import Rubric
-from semrecall.judges import prices
+from semrecall.judges import pieces, prices
 from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.packs import Pack, is_long_wait
 from semrecall.judges.retry import FAULT_ATTEMPTS, is_fault
+from semrecall.store.labels import LabelKey
+from semrecall.store.pieces import Piece
 from semrecall.store.queue.owed import Job
 from semrecall.store.tallies import Counts
 from semrecall.worker.circuit_breaker import FIRST_OUTAGE_WAIT, CircuitBreaker
@@ -27,7 +29,7 @@ _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outfit:
     """What all of a lane's errands share."""
 
@@ -35,8 +37,10 @@ class Outfit:
     judge: Judge
     pacer: Pacer
     breaker: CircuitBreaker
-    reserve: Callable[[Job], Awaitable[bool]]
-    """Sets one more attempt aside from the payer's budget, if it can."""
+    reserve: Callable[["Errand"], Awaitable[bool]]
+    """Sets one more call aside from the payer's budget, if it can."""
+    overrun_usd: float = 0.0
+    """To reserve on top of each call's worst case, since a call has cost more than that."""
 
 
 class _InterruptedError(Exception):
@@ -51,23 +55,29 @@ class Errand:
     the pause ends by itself.
     """
 
-    def __init__(self, job: Job, rubric: Rubric, outfit: Outfit) -> None:
+    def __init__(
+        self, job: Job, rubric: Rubric, outfit: Outfit, known: Mapping[Piece, Grade]
+    ) -> None:
+        """`known` has the pieces of long passages that need not be bought again."""
         self.job = job
-        self.answers: list[Answer | None] = []
+        self.answers: dict[LabelKey, Answer | None] = {}
         self.spent = Counts()
         """To add to the payer's tally."""
         self._rubric = rubric
         self._outfit = outfit
+        self._pieces = {
+            key: [Piece(key, text) for text in pieces.split(outfit.config, pair.passage)]
+            for key, pair in job.pairs.items()
+        }
+        every = dict.fromkeys(piece for some in self._pieces.values() for piece in some)
+        self._known = {piece: known[piece] for piece in every if piece in known}
+        self._asked = [piece for piece in every if piece not in known]
+        query = next(iter(job.pairs.values())).query
+        self._pack = Pack([Pair(query, piece.text) for piece in self._asked], outfit.config.pack)
+        sizes = (len(pair.passage.encode()) for pair in job.pairs.values())
+        self._worst_usd = prices.worst_case_usd(outfit.config, rubric, len(query.encode()), *sizes)
         # A lost worker may have used the reservation that came with the job.
         self._reserved = job.picks == 1
-        sizes = [
-            len(text.encode()) for text in (job.pairs[0].query, *(p.passage for p in job.pairs))
-        ]
-        worst = prices.worst_case_usd(outfit.config, rubric, *sizes)
-        if worst != job.reserved_usd:
-            # It was queued under other prices or another output cap than this worker has.
-            self.spent.commit(job.reserved_usd, -self._reserved)
-            self.job, self._reserved = replace(job, reserved_usd=worst), False
         self._faults: list[tuple[float, Failure]] = []
         self._recalled = False
         self._waiting: asyncio.Timeout | None = None
@@ -76,6 +86,15 @@ class Errand:
     def is_unstarted(self) -> bool:
         return self._waiting is not None and not self.spent.calls and not self._recalled
 
+    @property
+    def piece_grades(self) -> dict[Piece, Grade]:
+        """Those of its long passages, so far."""
+        return self._known | {
+            piece: answer
+            for piece, answer in zip(self._asked, self._pack.answers, strict=True)
+            if isinstance(answer, Grade) and len(self._pieces[piece.passage]) > 1
+        }
+
     def recall(self) -> None:
         """Make no further call. One that is in flight goes on, as it is paid for."""
         if not self._recalled and self._waiting:
@@ -83,19 +102,23 @@ class Errand:
         self._recalled = True
 
     async def run(self) -> None:
-        pack, otherwise = Pack(self.job.pairs), None
+        otherwise = None
         try:
             if self.job.picks > MOST_PICKS:
                 otherwise = Failure("worker_lost", f"{MOST_PICKS} workers died while judging this.")
             else:
-                await pack.judge(self._attempt, self._sleep)
+                await self._pack.judge(self._attempt, self._sleep)
         except _InterruptedError as interruption:
             otherwise = interruption.answer
         except Exception as error:
             _log.exception("judging a pair raised")
             detail = f"semrecall itself failed ({type(error).__name__}); see the worker's log."
             otherwise = Failure("internal", detail, Remedy.PAUSE_JUDGE)
-        self.answers = [self._final(answer) if answer else otherwise for answer in pack.answers]
+        said: dict[Piece, Answer | None] = {**self._known}
+        for piece, answer in zip(self._asked, self._pack.answers, strict=True):
+            said[piece] = self._final(answer) if answer else otherwise
+        for key, some in self._pieces.items():
+            self.answers[key] = pieces.combine([said[piece] for piece in some])
         if self._reserved:
             self.spent.commit(self.job.reserved_usd, -1)
 
@@ -146,16 +169,14 @@ class Errand:
 
     async def _call(self, pairs: Sequence[Pair]) -> list[Answer]:
         outfit, pacer = self._outfit, self._outfit.pacer
-        if not self._reserved and not self._recalled:
-            self._reserved = await outfit.reserve(self.job)
-        if self._recalled or not self._reserved:
-            raise _InterruptedError
+        await self._reserve()
         ticket = pacer.pass_at_once()
         if ticket is None:
             tokens = pacer.counts_tokens and prices.rate_limit_tokens(
                 outfit.config, self._rubric, pairs
             )
             ticket = await self._wait(pacer.wait_turn(tokens))
+            await self._reserve()  # calls may have turned out dearer meanwhile
         answers = await outfit.judge.ask(pairs, self._rubric)
         first = answers[0]
         if isinstance(first, Failure) and first.error == "rate_limited":
@@ -164,17 +185,33 @@ class Errand:
         self._account(sum((answer.usage for answer in answers[1:]), first.usage), is_fault(first))
         return answers
 
+    async def _reserve(self) -> None:
+        held, needed = self.job.reserved_usd, self._worst_usd
+        if needed is not None:
+            needed += self._outfit.overrun_usd
+        if (held is None) != (needed is None) or (needed or 0) > (held or 0):
+            # It was queued under other prices, or another output cap, than hold now.
+            self.spent.commit(held, -self._reserved)
+            self.job, self._reserved = replace(self.job, reserved_usd=needed), False
+        if not self._reserved and not self._recalled:
+            self._reserved = await self._outfit.reserve(self)
+        if self._recalled or not self._reserved:
+            raise _InterruptedError
+
     def _account(self, usage: Usage, fault: bool) -> None:
-        spent, reserved_usd = self.spent, self.job.reserved_usd
+        spent, reserved_usd, outfit = self.spent, self.job.reserved_usd, self._outfit
         spent.calls += usage.calls
         spent.input_tokens += usage.input_tokens
         spent.output_tokens += usage.output_tokens
-        # What got no reply may or may not be billed. It stays committed at its worst case.
-        if reserved_usd is None or (usage.cost_usd is None and not fault):
-            spent.unpriced_calls += usage.calls
-        elif usage.cost_usd:
+        if usage.cost_usd:
             spent.cost_usd += usage.cost_usd
-            spent.committed_usd += usage.cost_usd - reserved_usd
+            spent.committed_usd += usage.cost_usd - (reserved_usd or 0)
+            if self._worst_usd is not None and usage.cost_usd > self._worst_usd:
+                # Twice the cost, as the next call may think for longer than this one.
+                outfit.overrun_usd = max(outfit.overrun_usd, 2 * usage.cost_usd - self._worst_usd)
+        # What got no reply may or may not be billed. It stays committed at its worst case.
+        elif reserved_usd is None or (usage.cost_usd is None and not fault):
+            spent.unpriced_calls += usage.calls
         self._reserved = usage.cost_usd == 0
 
     async def _sleep(self, seconds: float) -> None:

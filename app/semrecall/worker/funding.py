@@ -8,13 +8,14 @@ from uuid import UUID
 from semrecall.core.rubric import Rubric
 from semrecall.judges import prices
 from semrecall.judges.config import JudgeConfig
-from semrecall.store import tallies
+from semrecall.store import models, tallies
 from semrecall.store.queue import backlog, budgets, owed
 from semrecall.store.queue.backlog import Hungry, Wanted
 from semrecall.store.queue.budgets import Budget
 from semrecall.store.queue.lanes import LockedLane
 from semrecall.store.queue.owed import Job, NewJob
 from semrecall.store.tallies import Changes, Counts, Pause
+from semrecall.worker.settlement import model_changed
 
 
 @dataclass
@@ -34,6 +35,7 @@ async def fund(
     top_ups: Sequence[Job],
     hungry: Sequence[Hungry],
     window: int,
+    overrun_usd: float,
 ) -> Funding:
     batch_ids = {job.payer.batch_id for job in top_ups} | {tally.key.batch_id for tally in hungry}
     held = await budgets.lock(lane, batch_ids)
@@ -52,7 +54,7 @@ async def fund(
             rubric, budget = rubrics[tally.key.judge_id], held[tally.key.batch_id]
             # In steps, and a short one first, since no call starts while the queue is being fed.
             count = window // 4 if tally.owed else window // 16
-            change = await _feed(lane, config, rubric, tally, count, budget)
+            change = await _feed(lane, config, rubric, tally, count, budget, overrun_usd)
             changes[tally.key].add(change)
             funding.moved |= bool(change.cached or change.owed)
     funding.completed = await tallies.apply(lane.connection, changes)
@@ -73,10 +75,16 @@ async def _feed(
     hungry: Hungry,
     count: int,
     budget: Budget,
+    overrun_usd: float,
 ) -> Counts:
     """Take about `count` pairs from the backlog. Returns what to add to the tally."""
     peeked = await backlog.peek(lane, hungry.key, count)
     unclaimed = {w.key: w for w in peeked if not w.labelled and w.job_id is None}
+    if model := next((w.withheld_from for w in unclaimed.values() if w.withheld_from), None):
+        accepted = await models.read_accepted(lane, [hungry.key.judge_id])
+        pause = model_changed(model, accepted[hungry.key.judge_id])
+        await tallies.set_pause(lane.connection, hungry.key, pause)
+        return Counts()
     change = Counts(cached=sum(wanted.labelled for wanted in peeked))
     new: list[NewJob] = []
     next_usd = None
@@ -85,6 +93,8 @@ async def _feed(
     for call in _packs(unclaimed.values(), config.pack):
         sizes = (wanted.passage_bytes for wanted in call)
         next_usd = prices.worst_case_usd(config, rubric, call[0].query_bytes, *sizes)
+        if next_usd is not None:
+            next_usd += overrun_usd
         had_share = new and (budget.usd < least_usd or budget.calls < least_calls)
         if had_share or not budget.spend(next_usd):
             break

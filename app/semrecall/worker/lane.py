@@ -17,8 +17,9 @@ from semrecall.core.rubric import Rubric
 from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.fingerprint import entrypoint
+from semrecall.judges.pieces import split
 from semrecall.services.context import Context
-from semrecall.store import judges
+from semrecall.store import judges, pieces
 from semrecall.store.database import DATABASE_ERRORS
 from semrecall.store.queue import backlog, budgets, jobs, lanes, owed
 from semrecall.store.queue.lanes import LockedLane
@@ -69,7 +70,8 @@ class Lane:
         self._rubrics: dict[int, Rubric] = {}
         self._running: dict[int, tuple[Errand, asyncio.Task[None]]] = {}
         self._finished: list[Errand] = []
-        self._top_ups: list[tuple[Job, asyncio.Future[bool]]] = []
+        self._top_ups: list[tuple[Errand, asyncio.Future[bool]]] = []
+        self._shared_overrun_usd = 0.0
         self._workers = 1
         self._check_at = 0.0
         self._feed_due = True
@@ -129,22 +131,29 @@ class Lane:
             settlement = await settle(lane, finished)
             if settlement.pauses:
                 self._outfit.breaker.distrust()
-            if settlement.pauses or time.monotonic() >= self._check_at:
+            overran = self._outfit.overrun_usd > self._shared_overrun_usd
+            if settlement.pauses or overran or time.monotonic() >= self._check_at:
                 await self._check_up(lane)
-            funding = await self._feed(lane, [job for job, _ in top_ups])
+            # Each further call of a job comes by here, so a crash loses no earlier piece.
+            for errand, _ in top_ups:
+                await pieces.save(lane, errand.piece_grades)
+            funding = await self._feed(lane, [errand.job for errand, _ in top_ups])
             picked = await self._claim(lane, self._room(len(finished)))
         del self._finished[: len(finished)], self._top_ups[: len(top_ups)]
         for (_, reply), ok in zip(top_ups, funding.granted, strict=True):
             reply.set_result(ok)
         if settlement.completed or funding.completed:
             self._on_completed()
-        for job in picked:
-            self._start(job)
+        for errand in picked:
+            task = asyncio.create_task(self._see_through(errand))
+            self._running[errand.job.id] = (errand, task)
 
     async def _check_up(self, lane: LockedLane) -> None:
         self._check_at = time.monotonic() + POLL_SECONDS
         self._feed_due = True
         self._workers = await lanes.check_in(lane, self._worker_id, self._outfit.pacer.held_to)
+        self._shared_overrun_usd = await budgets.share_overrun(lane, self._outfit.overrun_usd)
+        self._outfit.overrun_usd = max(self._outfit.overrun_usd, self._shared_overrun_usd)
         errands = [errand for errand, _ in self._running.values()]
         await jobs.heartbeat(lane, [errand.job.id for errand in errands + self._finished])
         stopped = await budgets.stopped(lane, {errand.job.payer for errand in errands})
@@ -162,7 +171,15 @@ class Lane:
             self._feed_due, self._taken_since_feed = False, 0
             hungry = await backlog.hungry(lane, self._window // 2, _BATCHES_A_ROUND)
         await self._learn_rubrics(lane, [tally.key.judge_id for tally in hungry])
-        funding = await fund(lane, self._config, self._rubrics, top_ups, hungry, self._window)
+        funding = await fund(
+            lane,
+            self._config,
+            self._rubrics,
+            top_ups,
+            hungry,
+            self._window,
+            self._outfit.overrun_usd,
+        )
         if funding.moved:
             self._feed_due = True
             self._wake.set()
@@ -170,7 +187,7 @@ class Lane:
                 await signal(lane.connection, self._entrypoint)
         return funding
 
-    async def _claim(self, lane: LockedLane, room: int) -> list[Job]:
+    async def _claim(self, lane: LockedLane, room: int) -> list[Errand]:
         if room <= 0:
             return []
         recovering = time.monotonic() < self._grace_until
@@ -184,7 +201,10 @@ class Lane:
         ours = self._running.keys() | {errand.job.id for errand in self._finished}
         picked = await owed.pick(lane, [job_id for job_id in job_ids if job_id not in ours])
         await self._learn_rubrics(lane, [job.payer.judge_id for job in picked])
-        return picked
+        pairs = {key: pair for job in picked for key, pair in job.pairs.items()}
+        texts = {key: split(self._config, pair.passage) for key, pair in pairs.items()}
+        known = await pieces.read(lane.connection, texts)
+        return [Errand(j, self._rubrics[j.payer.judge_id], self._outfit, known) for j in picked]
 
     def _room(self, settled: int) -> int:
         if self._context.stopping.is_set():
@@ -203,10 +223,6 @@ class Lane:
         stored = await judges.read(lane.connection, set(judge_ids) - self._rubrics.keys())
         self._rubrics |= {judge_id: judge.rubric for judge_id, judge in stored.items()}
 
-    def _start(self, job: Job) -> None:
-        errand = Errand(job, self._rubrics[job.payer.judge_id], self._outfit)
-        self._running[job.id] = (errand, asyncio.create_task(self._see_through(errand)))
-
     async def _see_through(self, errand: Errand) -> None:
         async with self._starting:
             await asyncio.sleep(0)
@@ -215,8 +231,8 @@ class Lane:
         self._finished.append(errand)
         self._wake.set()
 
-    async def _reserve(self, job: Job) -> bool:
+    async def _reserve(self, errand: Errand) -> bool:
         reply: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._top_ups.append((job, reply))
+        self._top_ups.append((errand, reply))
         self._wake.set()
         return await reply

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from semrecall.core.answers import Answer, Failure, Grade, Remedy
-from semrecall.store import labels, models, tallies
+from semrecall.core.answers import Failure, Grade, Remedy
+from semrecall.store import labels, models, pieces, tallies
 from semrecall.store.labels import LabelKey
 from semrecall.store.queue import owed
 from semrecall.store.queue.lanes import LockedLane
@@ -28,14 +28,22 @@ async def settle(lane: LockedLane, errands: Sequence[Errand]) -> Settlement:
     result = Settlement()
     if not errands:
         return result
-    by_job = {errand.job.id: errand for errand in errands}
     changes = Changes()
-    ended: list[tuple[Owed, Answer | None]] = []
-    # As they are now: other batches may have joined since the jobs were picked.
-    for job in await owed.remove(lane, by_job):
-        changes[job.payer].add(by_job[job.id].spent)
-        ended += zip(job.labels, by_job[job.id].answers, strict=True)
-    rerouted = await _rerouted(lane, ended)
+    for errand in errands:
+        changes[errand.job.payer].add(errand.spent)
+    piece_grades = {piece: grade for e in errands for piece, grade in e.piece_grades.items()}
+    await pieces.save(lane, piece_grades)
+    by_job = {errand.job.id: errand for errand in errands}
+    # As they are now: other batches may have joined since the jobs were picked, or left.
+    ended = [
+        (label, by_job[job.id].answers[label.key])
+        for job in await owed.remove(lane, by_job)
+        for label in job.labels
+    ]
+    answered = [(piece.passage, grade.model) for piece, grade in piece_grades.items()]
+    answered += [(label.key, answer.model) for label, answer in ended if isinstance(answer, Grade)]
+    rerouted = await _rerouted(lane, answered)
+    in_pieces = {piece.passage for piece in piece_grades}
     grades: dict[LabelKey, Grade] = {}
     withheld: dict[LabelKey, Grade] = {}
     failures: dict[LabelKey, Failure] = {}
@@ -44,12 +52,12 @@ async def settle(lane: LockedLane, errands: Sequence[Errand]) -> Settlement:
         wanting = label.tallies
         for key in wanting:
             changes[key].owed -= 1
-        if isinstance(answer, Grade):
-            if pause := rerouted.get((label.key.judge_id, answer.model)):
-                result.pauses |= dict.fromkeys(wanting, (pause, None))
+        if pause := rerouted.get(label.key):
+            result.pauses |= dict.fromkeys(wanting, (pause, None))
+            returned.append(label)
+            if isinstance(answer, Grade) and label.key not in in_pieces:
                 withheld[label.key] = answer
-                returned.append(label)
-                continue
+        elif isinstance(answer, Grade):
             grades[label.key] = answer
             changes[wanting[0]].judged += 1
             for key in wanting[1:]:
@@ -80,21 +88,25 @@ async def settle(lane: LockedLane, errands: Sequence[Errand]) -> Settlement:
 
 
 async def _rerouted(
-    lane: LockedLane, answers: Sequence[tuple[Owed, Answer | None]]
-) -> dict[tuple[int, str], Pause]:
-    """By judge id and model, the answers that came from another model than the judge's others."""
-    seen = dict.fromkeys((o.key.judge_id, a.model) for o, a in answers if isinstance(a, Grade))
-    accepted = await models.read_accepted(lane, {judge_id for judge_id, _ in seen})
+    lane: LockedLane, answered: Sequence[tuple[LabelKey, str]]
+) -> dict[LabelKey, Pause]:
+    """The pairs that another model answered than the judge's others."""
+    accepted = await models.read_accepted(lane, {key.judge_id for key, _ in answered})
     pauses = {}
-    for judge_id, model in seen:
-        if not accepted[judge_id]:
-            await models.accept(lane, judge_id, model)
-            accepted[judge_id] = [model]
-        if model not in accepted[judge_id]:
-            reason = (
-                f"The provider now answers with {model}, but this judge's labels are from "
-                f'{" and ".join(accepted[judge_id])}. Resume with {{"accept_model": true}} to mix '
-                f"them, or raise the judge's `revision` to judge afresh."
-            )
-            pauses[judge_id, model] = Pause("model_changed", reason, model)
+    for key, model in answered:
+        # A purge may have taken the judge.
+        if (known := accepted.get(key.judge_id, [model])) == []:
+            await models.accept(lane, key.judge_id, model)
+            known.append(model)
+        if model not in known:
+            pauses[key] = model_changed(model, known)
     return pauses
+
+
+def model_changed(model: str, accepted: Sequence[str]) -> Pause:
+    reason = (
+        f"The provider has answered with {model}, but this judge's labels are from "
+        f'{" and ".join(accepted)}. Resume with {{"accept_model": true}} to mix them, or raise '
+        f"the judge's `revision` to judge afresh. If the provider has gone back, just resume."
+    )
+    return Pause("model_changed", reason, model)

@@ -26,7 +26,7 @@ def embed(texts: Sequence[str], model: Embedder = ENGLISH) -> NDArray[np.float32
     vectors = np.empty((len(texts), DIMENSIONS), dtype=np.float32)
 
     def fill(rows: list[int]) -> None:
-        batch = [[start, *vocabulary.encode(texts[row], room).ids, end] for row in rows]
+        batch = [[start, *vocabulary.encode_start(texts[row], room).ids, end] for row in rows]
         states = np.array(encoder.forward_batch(batch).last_hidden_state)
         for row, ids, padded in zip(rows, batch, states, strict=True):
             mean = padded[: len(ids)].mean(axis=0)

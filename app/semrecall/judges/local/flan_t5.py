@@ -22,8 +22,7 @@ class FlanT5(Scorer):
             vocabulary = Vocabulary(folder)
         # The prompt is tokenised apart from the texts, so that no cut can reach it.
         self._before, self._between, self._after = (
-            vocabulary.encode(part, model.max_tokens).ids
-            for part in re.split(r"\{passage\}|\{query\}", prompt)
+            vocabulary.encode(part) for part in re.split(r"\{passage\}|\{query\}", prompt)
         )
         self._after.append(vocabulary.id_of(END))
         super().__init__(model, vocabulary, len(self._before + self._between + self._after))

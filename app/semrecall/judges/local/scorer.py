@@ -1,13 +1,19 @@
 """What the local judges share: fitting a pair into the model, and grading its score."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from semrecall.core.answers import Answer, Failure, Grade, Pair, Usage
 from semrecall.judges.local.catalog import LocalModel
 from semrecall.judges.local.language import unreadable_part
-from semrecall.judges.local.tokens import Vocabulary, head
+from semrecall.judges.local.tokens import MAX_CHARACTERS_PER_TOKEN, Vocabulary, tidy
+from semrecall.judges.pieces import cut
+
+_PIECES = 8
+"""In one forward pass, which bounds its memory."""
 
 
 class Fitted(NamedTuple):
@@ -15,7 +21,14 @@ class Fitted(NamedTuple):
 
     query: list[int]
     passage: list[int]
+
+
+class _Pieces(NamedTuple):
+    pieces: list[Fitted]
     truncated: bool
+    """The query was cut."""
+    unreadable: Failure | None
+    """The pair's answer, unless a piece that could be read is relevant."""
 
 
 class Scorer(ABC):
@@ -31,32 +44,37 @@ class Scorer(ABC):
         """One forward pass; the higher, the more relevant."""
 
     def answer(self, pairs: Sequence[Pair]) -> list[Answer]:
-        """Judge the pairs as one batch."""
+        """Judge the pairs together. A long passage gets the score of its best piece."""
         inputs = [self._fit(pair) for pair in pairs]
-        readable = [item for item in inputs if isinstance(item, Fitted)]
-        scores = iter(self.score(readable) if readable else ())
-        return [
-            self._grade(item, next(scores)) if isinstance(item, Fitted) else item for item in inputs
-        ]
+        every = [piece for item in inputs for piece in item.pieces]
+        batches = (every[start : start + _PIECES] for start in range(0, len(every), _PIECES))
+        scores = chain.from_iterable(map(self.score, batches))
+        return [self._grade(item, list(islice(scores, len(item.pieces)))) for item in inputs]
 
-    def _fit(self, pair: Pair) -> Fitted | Failure:
+    def _fit(self, pair: Pair) -> _Pieces:
         model = self._model
-        part = unreadable_part(
-            head(pair.query, model.max_query_tokens)[0], head(pair.passage, model.max_tokens)[0]
-        )
-        if part:
-            return Failure(
+        start = tidy(pair.query)[: model.max_query_tokens * MAX_CHARACTERS_PER_TOKEN]
+        stretches = cut(tidy(pair.passage), model.max_tokens * MAX_CHARACTERS_PER_TOKEN)
+        parts = [unreadable_part(start, stretch) for stretch in stretches]
+        unreadable = None
+        if part := next(filter(None, parts), None):
+            unreadable = Failure(
                 "unsupported_language",
                 f"{model.checkpoint.repository} reads English, and the {part} is mostly outside "
                 f"the Latin script. Use a hosted judge or a multilingual open model.",
             )
-        query = self._vocabulary.encode(pair.query, model.max_query_tokens)
+        if all(parts):
+            return _Pieces([], False, unreadable)
+        query = self._vocabulary.encode_start(pair.query, model.max_query_tokens)
         room = model.max_tokens - self._fixed_tokens - len(query.ids)
-        passage = self._vocabulary.encode(pair.passage, room)
-        return Fitted(query.ids, passage.ids, query.truncated or passage.truncated)
+        distinct = dict.fromkeys(map(tuple, cut(self._vocabulary.encode(pair.passage), room)))
+        return _Pieces([Fitted(query.ids, [*ids]) for ids in distinct], query.truncated, unreadable)
 
-    def _grade(self, pair: Fitted, score: float) -> Grade:
-        tokens = self._fixed_tokens + len(pair.query) + len(pair.passage)
+    def _grade(self, pair: _Pieces, scores: Sequence[float]) -> Answer:
+        score = max(scores, default=-math.inf)
+        if pair.unreadable and score < self._model.cut_off:
+            return pair.unreadable
+        tokens = sum(self._fixed_tokens + len(it.query) + len(it.passage) for it in pair.pieces)
         return Grade(
             grade=int(score >= self._model.cut_off),
             model=self._model.checkpoint.repository,

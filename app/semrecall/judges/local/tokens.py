@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 # Far above the four or five of English, so that this bounds the work and seldom makes the cut.
-_MAX_CHARACTERS_PER_TOKEN = 16
+MAX_CHARACTERS_PER_TOKEN = 16
 _UNKNOWN = ("<unk>", "[UNK]")
 
 
@@ -15,12 +15,9 @@ class Tokens(NamedTuple):
     truncated: bool
 
 
-def head(text: str, max_tokens: int) -> tuple[str, bool]:
-    """As much of the text as could fit in `max_tokens`, and whether there was more."""
-    limit = max_tokens * _MAX_CHARACTERS_PER_TOKEN
-    text = " ".join(text.split(maxsplit=limit))
+def tidy(text: str) -> str:
     # A lone surrogate is valid in JSON and in Python, but the tokenizer raises on it.
-    return text[:limit].encode(errors="replace").decode(), len(text) > limit
+    return " ".join(text.split()).encode(errors="replace").decode()
 
 
 class Vocabulary:
@@ -39,11 +36,16 @@ class Vocabulary:
             raise KeyError(token)
         return found
 
-    def encode(self, text: str, max_tokens: int) -> Tokens:
-        """The text's first tokens. Text that spells a control token, such as `</s>`, stays text."""
-        text, clipped = head(text, max_tokens)
-        ids = [part for id_ in self._ids(text) for part in self._spelled_out.get(id_, (id_,))]
-        return Tokens(ids[:max_tokens], clipped or len(ids) > max_tokens)
+    def encode(self, text: str) -> list[int]:
+        """Text that spells a control token, such as `</s>`, stays text."""
+        return [
+            part for id_ in self._ids(tidy(text)) for part in self._spelled_out.get(id_, (id_,))
+        ]
+
+    def encode_start(self, text: str, max_tokens: int) -> Tokens:
+        text, limit = tidy(text), max_tokens * MAX_CHARACTERS_PER_TOKEN
+        ids = self.encode(text[:limit])
+        return Tokens(ids[:max_tokens], len(text) > limit or len(ids) > max_tokens)
 
     def _ids(self, text: str) -> list[int]:
         return self._tokenizer.encode(

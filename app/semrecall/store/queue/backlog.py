@@ -8,12 +8,14 @@ from sqlalchemy import insert
 
 from semrecall.store.database import Connection, sql
 from semrecall.store.labels import LabelKey
+from semrecall.store.models import IS_ACCEPTED
 from semrecall.store.queue.lanes import LockedLane
 from semrecall.store.tables import backlog
 from semrecall.store.tallies import TallyKey
 
 _ROW_SIZE = 100
 _CHUNK = 1000
+_WITHHELD = "judge_id, query_hash, passage_hash, model, created_at"
 
 
 class Wanted(NamedTuple):
@@ -25,6 +27,8 @@ class Wanted(NamedTuple):
     job_id: int | None
     query_bytes: int
     passage_bytes: int
+    withheld_from: str | None
+    """The model that has answered already, and that the judge's owner has not accepted."""
 
 
 class Hungry(NamedTuple):
@@ -72,7 +76,7 @@ async def peek(lane: LockedLane, key: TallyKey, count: int) -> list[Wanted]:
     """The first whole rows that hold `count` pairs, or all if there are fewer."""
     rows = await sql(
         lane.connection,
-        """WITH head AS (
+        f"""WITH head AS (
                SELECT id, query_hash, passage_hashes,
                       sum(cardinality(passage_hashes)) OVER (ORDER BY id)
                       - cardinality(passage_hashes) AS before
@@ -82,13 +86,24 @@ async def peek(lane: LockedLane, key: TallyKey, count: int) -> list[Wanted]:
            ), sized AS MATERIALIZED (
                SELECT *, (SELECT octet_length(body) FROM texts WHERE hash = query_hash) AS bytes
                FROM head WHERE before < :count
+           ), withheld AS MATERIALIZED (
+               SELECT DISTINCT ON (query_hash, passage_hash) query_hash, passage_hash, model
+               FROM (SELECT {_WITHHELD} FROM withheld_labels
+                     UNION ALL SELECT {_WITHHELD} FROM piece_labels) AS answer
+               JOIN judges ON judges.id = judge_id JOIN tallies USING (judge_id)
+               WHERE judge_id = :judge_id AND batch_id = :batch_id AND NOT {IS_ACCEPTED}
+                 AND query_hash = ANY(ARRAY(SELECT query_hash FROM sized))
+                 AND answer.created_at > coalesce(resumed_at, '-infinity')
            )
            SELECT id, query_hash, passage,
                   (SELECT true FROM labels WHERE judge_id = :judge_id
-                   AND query_hash = sized.query_hash AND passage_hash = passage),
+                   AND query_hash = sized.query_hash AND passage_hash = passage
+                   AND NOT first_piece_only),
                   (SELECT job_id FROM owed WHERE judge_id = :judge_id
                    AND query_hash = sized.query_hash AND passage_hash = passage),
-                  bytes, (SELECT octet_length(body) FROM texts WHERE hash = passage)
+                  bytes, (SELECT octet_length(body) FROM texts WHERE hash = passage),
+                  (SELECT model FROM withheld
+                   WHERE query_hash = sized.query_hash AND passage_hash = passage)
            FROM sized, unnest(passage_hashes) WITH ORDINALITY AS item(passage, position)
            ORDER BY id, position""",
         **key._asdict(),

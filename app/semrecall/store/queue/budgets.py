@@ -70,3 +70,17 @@ async def stopped(lane: LockedLane, keys: Collection[TallyKey]) -> set[TallyKey]
         ids=[key.batch_id for key in keys],
     )
     return set(keys) - {TallyKey(*row) for row in rows}
+
+
+async def share_overrun(lane: LockedLane, seen_usd: float) -> float:
+    """Store what this worker has learnt to add to the judge's reservations. Returns the most."""
+    rows = await sql(
+        lane.connection,
+        """WITH raised AS (
+               UPDATE judges SET overrun_usd = :usd
+               WHERE entrypoint = :entrypoint AND overrun_usd < :usd)
+           SELECT greatest(max(overrun_usd), :usd) FROM judges WHERE entrypoint = :entrypoint""",
+        entrypoint=lane.entrypoint,
+        usd=seen_usd,
+    )
+    return float(rows[0][0])

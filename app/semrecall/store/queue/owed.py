@@ -38,15 +38,13 @@ class Job:
     picks: int
     """How often a worker has taken it; above 1, one of them was lost."""
     payer: TallyKey
-    pairs: list[Pair]
+    pairs: dict[LabelKey, Pair]
 
 
 class EndedJob(NamedTuple):
     id: int
     reserved_usd: float | None
-    picks: int
     labels: list[Owed]
-    """In the order of the job's pairs."""
 
     @property
     def payer(self) -> TallyKey:
@@ -101,18 +99,19 @@ async def pick(lane: LockedLane, job_ids: Sequence[int]) -> list[Job]:
         return []
     rows = await sql(
         lane.connection,
-        """UPDATE owed AS head SET picks = picks + 1 WHERE job_id = ANY(:ids) AND position = 0
-           RETURNING job_id, reserved_usd, picks, judge_id, wanted_by[1],
-                     (SELECT body FROM texts WHERE hash = query_hash),
-                     ARRAY(SELECT (SELECT body FROM texts WHERE hash = passage_hash) FROM owed
-                           WHERE job_id = head.job_id ORDER BY position)""",
+        """WITH picked AS (UPDATE owed SET picks = picks + 1 WHERE job_id = ANY(:ids) RETURNING *)
+           SELECT job_id, reserved_usd, picks, wanted_by[1], judge_id, query_hash, passage_hash,
+                  (SELECT body FROM texts WHERE hash = query_hash),
+                  (SELECT body FROM texts WHERE hash = passage_hash)
+           FROM picked ORDER BY array_position(:ids, job_id), position""",
         ids=job_ids,
     )
-    found = {
-        job_id: Job(job_id, usd, picks, TallyKey(payer, judge), [Pair(query, p) for p in passages])
-        for job_id, usd, picks, judge, payer, query, passages in rows
-    }
-    return [found[job_id] for job_id in job_ids]
+    found: dict[int, Job] = {}
+    for job_id, usd, picks, payer, judge, query_hash, passage_hash, query, passage in rows:
+        if job_id not in found:
+            found[job_id] = Job(job_id, usd, picks, TallyKey(payer, judge), {})
+        found[job_id].pairs[LabelKey(judge, query_hash, passage_hash)] = Pair(query, passage)
+    return list(found.values())
 
 
 async def remove(lane: LockedLane, job_ids: Collection[int]) -> list[EndedJob]:
@@ -121,14 +120,14 @@ async def remove(lane: LockedLane, job_ids: Collection[int]) -> list[EndedJob]:
         lane.connection,
         """WITH ended AS (DELETE FROM jobs WHERE id = ANY(:ids)),
                 removed AS (DELETE FROM owed WHERE job_id = ANY(:ids) RETURNING *)
-           SELECT job_id, reserved_usd, picks, judge_id, query_hash, passage_hash, wanted_by
+           SELECT job_id, reserved_usd, judge_id, query_hash, passage_hash, wanted_by
            FROM removed ORDER BY job_id, position""",
         ids=list(job_ids),
     )
     ended: list[EndedJob] = []
-    for job_id, usd, picks, judge, query, passage, wanted_by in rows:
+    for job_id, usd, judge, query, passage, wanted_by in rows:
         if not ended or ended[-1].id != job_id:
-            ended.append(EndedJob(job_id, usd, picks, []))
+            ended.append(EndedJob(job_id, usd, []))
         ended[-1].labels.append(Owed(LabelKey(judge, query, passage), wanted_by))
     return ended
 
@@ -148,10 +147,7 @@ async def withdraw(lane: LockedLane, key: TallyKey, *, in_flight_too: bool = Fal
     changes = Changes()
     for job in withdrawn:
         changes[job.payer].commit(job.reserved_usd, -1)
-    labels: list[Owed] = []
-    if in_flight_too:
-        labels, unwanted = await _leave(lane, key)
-        withdrawn += await remove(lane, unwanted)
+    labels = await _leave(lane, key) if in_flight_too else []
     labels += [label for job in withdrawn for label in job.labels]
     for label in labels:
         for tally in label.tallies:
@@ -160,8 +156,8 @@ async def withdraw(lane: LockedLane, key: TallyKey, *, in_flight_too: bool = Fal
     await put_back(lane, labels)
 
 
-async def _leave(lane: LockedLane, key: TallyKey) -> tuple[list[Owed], set[int]]:
-    """What the tally waited for, and the jobs with a label that now no batch may store."""
+async def _leave(lane: LockedLane, key: TallyKey) -> list[Owed]:
+    """What the tally waited for. A label that no other batch wants is dropped from its call."""
     rows = await sql(
         lane.connection,
         """UPDATE owed
@@ -170,13 +166,25 @@ async def _leave(lane: LockedLane, key: TallyKey) -> tuple[list[Owed], set[int]]
            FROM owed AS before
            WHERE owed.judge_id = :judge_id AND :batch_id = ANY(owed.wanted_by)
              AND (before.job_id, before.position) = (owed.job_id, owed.position)
-           RETURNING owed.judge_id, owed.query_hash, owed.passage_hash, owed.job_id, owed.wanted_by,
+           RETURNING owed.judge_id, owed.query_hash, owed.passage_hash, owed.job_id,
                      cardinality(array_positions(before.wanted_by, :batch_id)) AS copies""",
         **key._asdict(),
         gone=_GONE,
     )
-    left = [Owed(LabelKey(*row[:3]), [key.batch_id] * row.copies) for row in rows]
-    return left, {row.job_id for row in rows if row.wanted_by == [_GONE]}
+    touched = {"ids": [row.job_id for row in rows]}
+    await sql(
+        lane.connection,
+        "DELETE FROM owed WHERE job_id = ANY(:ids) AND wanted_by = ARRAY[:gone ::uuid]",
+        **touched,
+        gone=_GONE,
+    )
+    await sql(
+        lane.connection,
+        """DELETE FROM jobs
+           WHERE id = ANY(:ids) AND NOT EXISTS (SELECT FROM owed WHERE job_id = jobs.id)""",
+        **touched,
+    )
+    return [Owed(LabelKey(*row[:3]), [key.batch_id] * row.copies) for row in rows]
 
 
 async def put_back(lane: LockedLane, labels: Iterable[Owed], *, failed: bool = False) -> None:
