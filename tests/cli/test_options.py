@@ -60,3 +60,11 @@ def test_named_grades_count_in_every_command(cli, offline_folder):
     assert cli(f"metrics --truth a.run --run a.run {labels}").json["semantic_recall"]["mean"] == 1
     shutil.copy("label.csv", "again.csv")
     assert cli(f"agreement --qrels again.csv {labels}").json["pairs"][0]["n"] == 3
+
+
+def test_a_column_can_be_chosen_for_one_file(cli, offline_folder):
+    shutil.copytree(CASES / "pyterrier-column", offline_folder, dirs_exist_ok=True)
+    (offline_folder / "test.tsv").write_text("query-id\tcorpus-id\tscore\n1\ta\t1\n")
+    line = "evaluate --qrels test.tsv --run res.csv --measure RR --json --column"
+    assert cli(f"{line} ./res.csv:doc_id=docno").json["measures"] == {"RR": 1}
+    assert "there is no file re.csv" in cli(f"{line} re.csv:doc_id=docno", 2).stderr

@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+from uuid import UUID
 
 import httpx
 import pytest
@@ -67,7 +68,7 @@ def test_runs_pool_to_a_depth_and_make_qrels(cli):
 def test_paused_and_partial_batches_have_their_own_codes_and_say_how_to_go_on(cli, provider):
     paused = cli(f"{JUDGE} --max-cost-usd 0", 6)
     provider.respond = lambda call: (
-        Reply.refusal() if "grade=2" in call.passage else marked_grade(call)
+        Reply.text("no grade") if "grade=2" in call.passage else marked_grade(call)
     )
     assert "same --config" in cli(f"{hint(paused).split(' --')[0]} --config /dev/null", 1).stderr
     partial = cli(hint(paused).replace("DOLLARS", "1"), 5)
@@ -75,7 +76,39 @@ def test_paused_and_partial_batches_have_their_own_codes_and_say_how_to_go_on(cl
     assert "left out 1 undecided" in cli("export out.csv --dataset d").stderr
     provider.respond = marked_grade
     assert "done" in cli(hint(partial)).stdout
-    assert len(provider.calls) == 7
+    assert len(provider.calls) == 8
+
+
+def test_failed_labels_are_counted_by_cause_and_resume_is_offered_only_if_it_can_help(
+    cli, provider
+):
+    provider.respond = lambda call: (
+        Reply.refusal() if "grade=3" in call.passage else marked_grade(call)
+    )
+    done = cli(f"{JUDGE} --json", 5)
+    (cause,) = done.json["failures"]
+    assert (cause["error"], cause["labels"], cause["retry_helps"]) == ("refused", 2, False)
+    assert "2 from a, refused: The model or a content filter declined" in done.stderr
+    assert "resume" not in done.stderr
+
+
+def test_a_batch_is_found_by_the_start_of_its_id_unless_another_starts_alike(
+    cli, serve, monkeypatch
+):
+    ids = [UUID(f"abcdef0{n}-0000-4000-8000-000000000000") for n in (1, 2)]
+    monkeypatch.setattr("semrecall.services.submit.uuid4", iter(ids).__next__)
+    monkeypatch.setenv("SEMRECALL_URL", url := serve(worker=False))
+    for dataset in "de":
+        cli(f"judge exact.run --beir . --dataset {dataset} --no-wait")
+    assert "several batches start with abcdef0" in cli("cancel abcdef0", 2).stderr
+    assert cli("cancel ABCDEF01 --json").json["id"] == str(ids[0])
+    assert cli("batches abcdef02 --json").json["status"] == "queued"
+    found = {
+        start: httpx.get(f"{url}/v1/batches/{start}", trust_env=False).json()
+        for start in ("abcdef02-00", "abcd", "abc", "ffff")
+    }
+    assert found.pop("abcdef02-00")["id"] == str(ids[1])
+    assert [reply["code"] for reply in found.values()] == ["ambiguous_id", "not_found", "not_found"]
 
 
 def test_batch_on_a_server_can_be_left_and_cancelled(cli, serve, monkeypatch):

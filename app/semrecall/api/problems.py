@@ -12,12 +12,13 @@ from fastapi.responses import JSONResponse
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
-from semrecall.core.errors import BUSY_PROBLEM, HTTP_STATUS, BusyError
+from semrecall.core.errors import HTTP_STATUS, TOO_LARGE, BusyError, SemrecallError
 from semrecall.core.text import storable
 from semrecall.services.health import describe_outage
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_SOON = {"Retry-After": "1"}
+_CODES = {413: TOO_LARGE} | {status: kind.code for kind, status in HTTP_STATUS.items()}
 _MOST_PROBLEMS = 5
 _ITEMS = {"queries": "query", "candidates": "candidate", "labels": "label"}
 
@@ -30,6 +31,8 @@ class Problem:
     title: str
     status: int
     detail: str
+    code: str
+    """For programs, such as `not_found`. The words of `detail` may change."""
 
 
 RESPONSES: dict[int | str, dict[str, Any]] = {
@@ -41,9 +44,10 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 def problem(
-    status: int, detail: str, headers: Mapping[str, str] | None = None, kind: str = "about:blank"
+    status: int, detail: str, headers: Mapping[str, str] | None = None, code: str | None = None
 ) -> JSONResponse:
-    body = Problem(kind, HTTPStatus(status).phrase, status, storable(detail))
+    code = code or _CODES.get(status) or HTTPStatus(status).name.lower()
+    body = Problem("about:blank", HTTPStatus(status).phrase, status, storable(detail), code)
     return JSONResponse(asdict(body), status, headers, MEDIA_TYPE)
 
 
@@ -51,13 +55,13 @@ def handle_errors(app: FastAPI) -> None:
     for kind, status in HTTP_STATUS.items():
 
         @app.exception_handler(kind)
-        async def _ours(_: Request, error: Exception, status: int = status) -> JSONResponse:
-            return problem(status, str(error))
+        async def _ours(_: Request, error: SemrecallError, status: int = status) -> JSONResponse:
+            return problem(status, str(error), code=error.code)
 
     @app.exception_handler(BusyError)
     async def _busy(_: Request, error: BusyError) -> JSONResponse:
         detail = f"{error}. Nothing was stored; send it again"
-        return problem(503, detail, RETRY_SOON, BUSY_PROBLEM)
+        return problem(503, detail, RETRY_SOON, error.code)
 
     @app.exception_handler(HTTPException)
     async def _http(_: Request, error: HTTPException) -> JSONResponse:

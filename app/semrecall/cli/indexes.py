@@ -70,7 +70,7 @@ class Vectors:
             queries=self.texts.queries,
             metric=self.metric,
             model=self.model,
-            columns=self.texts.columns,
+            columns=self.texts.text_columns,
             progress=True,
         )
 
@@ -80,7 +80,7 @@ class Vectors:
         from semrecall.tuning.live_table import read_table
         from semrecall.tuning.sources import Source
 
-        source = Source(self.folder, self.model, self.texts.columns)
+        source = Source(self.folder, self.model, self.texts.text_columns)
         asked = source.side("queries", self.texts.queries, self.query_vectors)
         address = Address(*astuple(self.live))
         return read_table(address, asked, k, self.metric, Display(True), to_tune)

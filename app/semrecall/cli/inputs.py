@@ -34,12 +34,22 @@ def score_kind_of(given: str | None) -> "ScoreKind | None":
 class Files:
     heading = "Reading files"
     column: Annotated[
-        o.Texts, option("ROLE=NAME", "Say which column holds what, as in doc_id=docno.")
+        o.Texts,
+        option("ROLE=NAME", "Which column holds what, as in doc_id=docno or a.csv:rank=pos."),
     ]
 
-    @cached_property
-    def columns(self) -> dict[str, str]:
-        return pairs("--column", self.column, str)
+    def columns(self, *paths: Path | str | None) -> dict[str, str]:
+        """Those chosen for all files, and over them those chosen for one of these."""
+        common, own = {}, {}
+        for key, name in pairs("--column", self.column, str).items():
+            file, _, role = key.rpartition(":")
+            if not file:
+                common[role] = name
+            elif not Path(file).exists():
+                raise InvalidInputError(f"--column {key}={name}: there is no file {file}")
+            elif any(path and Path(path).resolve() == Path(file).resolve() for path in paths):
+                own[role] = name
+        return common | own
 
 
 @dataclass
@@ -47,6 +57,10 @@ class TextFiles(Files):
     queries: Annotated[o.File, option("FILE", "The queries' ids and texts.")]
     corpus: Annotated[o.File, option("FILE", "The passages' ids and texts.")]
     beir: Annotated[o.File, option("FOLDER", "Take both from this BEIR folder.")]
+
+    @property
+    def text_columns(self) -> dict[str, str]:
+        return self.columns(self.queries, self.corpus)
 
     def __post_init__(self) -> None:
         if self.beir:
@@ -68,7 +82,9 @@ class RunFiles(TextFiles):
         more: dict[str, Any] = {}
         if file and not Path(path).exists():
             path, more = file, {"scores" if part.endswith(".npy") else "group": part}
-        found = formats.read_rankings(path, score_kind=self.kind, columns=self.columns, **more)
+        found = formats.read_rankings(
+            path, score_kind=self.kind, columns=self.columns(path), **more
+        )
         self.kind = self.kind or found.score_kind
         return found
 
@@ -97,7 +113,7 @@ class RunFiles(TextFiles):
             if len(paths) > 1:
                 raise InvalidInputError("to pool runs, give --queries and --corpus, or --beir")
             return formats.read_candidates(
-                paths[0], score_kind=self.kind, fields=fields, columns=self.columns
+                paths[0], score_kind=self.kind, fields=fields, columns=self.columns(*paths)
             )
         if not (self.queries and self.corpus):
             raise InvalidInputError("give both --queries and --corpus, or --beir")
@@ -110,7 +126,7 @@ class RunFiles(TextFiles):
             self.corpus,
             depth=depth,
             fields=fields,
-            columns=self.columns,
+            columns=self.text_columns,
             skip_dangling=True,
         )
         if joined.dangling() and not skip_dangling:
@@ -129,9 +145,9 @@ class RunFiles(TextFiles):
     def _ids(self) -> tuple[list[str], list[str] | None]:
         documents = None
         if self.corpus:
-            rows = formats.iter_corpus(self.corpus, columns=for_corpus(self.columns))
+            rows = formats.iter_corpus(self.corpus, columns=for_corpus(self.text_columns))
             documents = [document.id or "" for document in rows]
-        queries = formats.read_queries(str(self.queries), columns=for_queries(self.columns))
+        queries = formats.read_queries(str(self.queries), columns=for_queries(self.text_columns))
         return list(queries), documents
 
     def _of(
@@ -173,7 +189,7 @@ class LabelFiles:
             scale=self.grades,
             names=pairs("--grade", self.grade, int) or None,
             skip_off_scale=self.skip_off_scale,
-            columns=self.files.columns,
+            columns=self.files.columns(*paths),
         )
         for file in files:
             say(*(f"Skipped {file.name}, {at}: {why}" for at, why in file.skipped[:_SKIPPED_SHOWN]))
@@ -203,6 +219,8 @@ class QrelsFile:
             return None
         (file,) = self.reading.read([self.qrels])
         if file.queries_by_text and texts.queries:
-            asked = formats.read_queries(texts.queries, columns=for_queries(texts.columns)).items()
+            asked = formats.read_queries(
+                texts.queries, columns=for_queries(texts.text_columns)
+            ).items()
             file = file.with_ids({query_id: query.text or "" for query_id, query in asked})
         return file.source(self.source)

@@ -73,10 +73,16 @@ class Service:
             "model_changed": "--accept-model",
         }
         resume = " ".join([self._command("resume", ids), *(fixes[c] for c in fixes if c in codes)])
-        if batch.status == "partial":
-            say(f"{batch.labels.failed:,} labels failed. To ask for only those again: {resume}")
-        elif batch.status == "paused":
+        failures = batch.failures or ()
+        if failures:
+            say(f"Failed labels: {batch.labels.failed:,}")
+            say(*(f"  {it.labels:,} from {it.judge}, {it.error}: {it.detail}" for it in failures))
+        if batch.status == "paused":
             say(f"The batch is paused. To go on: {resume}")
+        elif any(it.retry_helps for it in failures):
+            say(f"To ask for only those again: {resume}")
+        elif failures:
+            say("Asking the same judges again would not help.")
         raise typer.Exit(Exit.PARTIAL if batch.status == "partial" else Exit.STOPPED)
 
     def _left_open(self, ids: Iterable[UUID], on_server: bool) -> None:

@@ -1,6 +1,7 @@
 """Batches that exist: following, resuming, cancelling and listing them."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from uuid import UUID
 
@@ -13,13 +14,13 @@ from semrecall.core.printing.table import dollars
 from semrecall.schemas import batches
 
 BatchIds = batches.Batch | UUID | str | Iterable[UUID | str]
-"""A batch, its id, or the ids of all the parts of a split input."""
+"""A batch, its id or the first characters of that, or the ids of all the parts of a split input."""
 
 
 class Following(Connection):
     async def batch(self, batch: BatchIds, *, wait: bool = False) -> Batch:
         """Its state now or, with `wait`, once it has ended or needs you."""
-        parts = [await self._get(batch_id) for batch_id in _ids(batch)]
+        parts = [await self._get(batch_id) for batch_id in await self._ids(batch)]
         if wait and self._embedded and not set(_open(parts)) <= set(self.unfinished):
             raise InvalidInputError(
                 "this batch is not being judged by this process; resume it, or give a server's URL"
@@ -47,7 +48,7 @@ class Following(Connection):
             await self._embedded.check_can_finish([part.id for part in parts])
         body = {"max_cost_usd": max_cost_usd, "max_calls": max_calls, "accept_model": accept_model}
         resumed = set[UUID]()
-        for batch_id in _ids(batch):
+        for batch_id in await self._ids(batch):
             # Twice would ask again for the pairs that have failed since.
             if batch_id not in resumed:
                 resumed |= {batch_id, *(await self._resume(batch_id, body)).other_parts}
@@ -57,12 +58,26 @@ class Following(Connection):
 
     async def cancel(self, batch: BatchIds) -> Batch:
         """Stop the spending for good, in all its parts. What was bought stays in the cache."""
-        for batch_id in _ids(batch):
+        for batch_id in await self._ids(batch):
             await self._wire.send("POST", f"/v1/batches/{batch_id}/cancel")
         return Batch.of(await self._with_other_parts(batch))
 
+    async def _ids(self, given: BatchIds) -> list[UUID]:
+        if isinstance(given, batches.Batch):
+            return list(given.ids) if isinstance(given, Batch) else [given.id]
+        ids = []
+        for one in [given] if isinstance(given, UUID | str) else given:
+            if not re.fullmatch("[0-9a-fA-F-]+", str(one)):
+                raise InvalidInputError(f"{str(one)!r:.80} is not a batch's id")
+            ids.append(one if isinstance(one, UUID) else (await self._get(one)).id)
+        if not ids:
+            raise InvalidInputError("no batch is given")
+        return list(dict.fromkeys(ids))
+
     async def _with_other_parts(self, batch: BatchIds) -> list[Batch]:
-        parts = {part.id: part for part in [await self._get(given) for given in _ids(batch)]}
+        parts = {
+            part.id: part for part in [await self._get(given) for given in await self._ids(batch)]
+        }
         for other in {other for part in parts.values() for other in part.other_parts} - set(parts):
             parts[other] = await self._get(other)
         return sorted(parts.values(), key=lambda part: part.created_at)
@@ -92,7 +107,7 @@ class Following(Connection):
                 self._embedded.adopt(batch.id)
         return batch
 
-    async def _get(self, batch_id: UUID, wait: float = 0) -> Batch:
+    async def _get(self, batch_id: UUID | str, wait: float = 0) -> Batch:
         return self._seen(await self._wire.send("GET", f"/v1/batches/{batch_id}", wait=wait))
 
     async def _see_through(
@@ -142,17 +157,3 @@ class Following(Connection):
 
 def _open(parts: Sequence[Batch]) -> list[UUID]:
     return [part.id for part in parts if not part.at_rest]
-
-
-def _ids(given: BatchIds) -> list[UUID]:
-    if isinstance(given, batches.Batch):
-        return list(given.ids) if isinstance(given, Batch) else [given.id]
-    ids = []
-    for one in [given] if isinstance(given, UUID | str) else given:
-        try:
-            ids.append(UUID(str(one)))
-        except ValueError:
-            raise InvalidInputError(f"{str(one)!r:.80} is not a batch's id") from None
-    if not ids:
-        raise InvalidInputError("no batch is given")
-    return list(dict.fromkeys(ids))

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Se
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
-from semrecall.client.wire import TooLargeError, encode, given
+from semrecall.client.wire import encode, given
+from semrecall.core.errors import TOO_LARGE, InvalidInputError
 
 # Well under the server's default limits, so that a retry repeats little and memory stays low.
 PART_BYTES = 64 * 2**20
@@ -39,8 +40,8 @@ class Splitter:
             ahead = asyncio.create_task(asyncio.to_thread(self._next, drawn, rest))
             try:
                 replies.append(await send(part, replies))
-            except TooLargeError:
-                if end == 1:
+            except InvalidInputError as error:
+                if error.code != TOO_LARGE or end == 1:
                     raise
                 too_large = True
             finally:

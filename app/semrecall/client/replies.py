@@ -1,5 +1,6 @@
 """The schemas' replies, made to print as tables, and to add up over the parts of an input."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeVar
@@ -48,6 +49,7 @@ class Batch(Result, batches.Batch):
             judges=_by_judge([worst, *(part for part in parts if part is not worst)]),
             created_at=parts[0].created_at,
             finished_at=max(ends) if len(ends) == len(parts) else None,
+            failures=_failures(parts),
             parts=tuple(part.id for part in parts),
             **_sums(parts, "labels", "cost_usd", "committed_usd"),
         )
@@ -120,6 +122,16 @@ def _sums(parts: Sequence[Any], *names: str) -> dict[str, Any]:
         return round(sum(values), 10) if isinstance(values[0], int | float) else total(values)
 
     return {name: add([getattr(part, name) for part in parts]) for name in names}
+
+
+def _failures(parts: Sequence[Batch]) -> list[batches.FailureCount] | None:
+    alike = defaultdict(list)
+    for part in parts:
+        if part.failures is None:
+            return None
+        for failure in part.failures:
+            alike[failure.judge, failure.error].append(failure)
+    return list(map(total, alike.values()))
 
 
 def _by_judge(parts: Sequence[Batch | BatchEstimate]) -> dict[str, Any]:

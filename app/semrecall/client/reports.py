@@ -57,7 +57,7 @@ class Reports(Judging):
         body, (found,) = await self._scoring(dataset, {"run": run}, options)
         path = dataset_path(dataset, "metrics")
         try:
-            result = parse(DatasetMetrics, await self._score(path, body, [found]))
+            result = parse(DatasetMetrics, await self._score(path, body))
         except InvalidInputError:
             # The server cannot know that the ids at fault are only row numbers.
             await self._check_rows(dataset, [found], body.get("revision"))
@@ -83,7 +83,7 @@ class Reports(Judging):
         """Each recall of `run` minus that of `baseline`, paired by query."""
         body, runs = await self._scoring(dataset, {"baseline": baseline, "run": run}, options)
         await self._check_rows(dataset, runs, body.get("revision"))
-        reply = await self._score(dataset_path(dataset, "compare"), body, runs)
+        reply = await self._score(dataset_path(dataset, "compare"), body)
         result = parse(DatasetComparison, reply)
         result.notes.extend(note for found in runs for note in found.notes)
         return result
@@ -158,12 +158,14 @@ class Reports(Judging):
         }
         return body | {name: run.json for name, run in found.items()}, list(found.values())
 
-    async def _score(self, path: str, body: dict[str, Any], runs: list[Run]) -> Any:
+    async def _score(self, path: str, body: dict[str, Any]) -> Any:
         try:
             return await self._wire.send("POST", path, body)
         except NotFoundError as error:
-            if any(isinstance(run.json, str) and repr(run.json) in str(error) for run in runs):
-                raise NotFoundError(f"{error}, and there is no such file") from None
+            if error.code == "run_not_found":
+                raise NotFoundError(
+                    f"{error}, and there is no such file", code=error.code
+                ) from None
             raise
 
     async def _check_rows(self, dataset: str, runs: list[Run], revision: int | None) -> None:

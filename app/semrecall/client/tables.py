@@ -41,7 +41,8 @@ def batch(found: Batch, parts: int) -> Table:
         f"Batch {found.id}{split} of dataset {found.dataset}: {found.status}",
         ["Judge", *counted.title().split(), "Cost"],
         rows,
-        [f"{name}: {note}" for name, note in notes.items() if note],
+        [f"{name}: {note}" for name, note in notes.items() if note]
+        + [f"{it.judge}: {it.labels:,} failed as {it.error}." for it in found.failures or ()],
     )
 
 

@@ -13,7 +13,8 @@ import pydantic_core
 from pydantic import TypeAdapter, ValidationError
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
-from semrecall.core.errors import BUSY_PROBLEM, HTTP_STATUS, InvalidInputError, ServiceError
+from semrecall.core.advice import reword
+from semrecall.core.errors import HTTP_STATUS, TOO_LARGE, BusyError, InvalidInputError, ServiceError
 from semrecall.schemas.values import Name
 
 FIRST_BACKOFF = 0.25
@@ -23,10 +24,6 @@ _ERRORS = {400: InvalidInputError} | {status: kind for kind, status in HTTP_STAT
 _T = TypeVar("_T")
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
-
-
-class TooLargeError(InvalidInputError):
-    """The request would pass in smaller parts."""
 
 
 class _PassingError(ServiceError):
@@ -123,22 +120,22 @@ class Wire:
         raise self._error(reply, document if isinstance(document, dict) else {})
 
     def _error(self, reply: httpx.Response, problem: Mapping[str, Any]) -> Exception:
-        status, detail = reply.status_code, problem.get("detail")
+        status, detail, code = reply.status_code, problem.get("detail"), problem.get("code")
         answered = f"{self._server} answered {status} {reply.reason_phrase}"
         if status == 413 or str(detail).endswith("send it in parts"):
-            return TooLargeError(detail or answered)
+            return InvalidInputError(detail or answered, code=TOO_LARGE)
         if status in (429, 502, 503, 504):
             message = f"{answered}: {detail}" if detail else answered
             retry_after = reply.headers.get("retry-after", "")
-            if problem.get("type") == BUSY_PROBLEM:
+            if code == BusyError.code:
                 return _BusyError(message, False, retry_after)
             return _PassingError(message, status != 429, retry_after)
         if not isinstance(detail, str):
             return ServiceError(f"{answered}, and not as semrecall would; check the URL")
         if status in _ERRORS:
-            return _ERRORS[status](detail)
-        hint = ". The client sends `api_key`, or else SEMRECALL_API_KEY" if status == 401 else ""
-        return ServiceError(f"{answered}: {detail}{hint}")
+            return _ERRORS[status](reword(detail, "python"), code=code)
+        hint = ". The client takes it from SEMRECALL_API_KEY" if status == 401 else ""
+        return ServiceError(f"{answered}: {detail}{hint}", code=code)
 
 
 def _error_of(state: RetryCallState) -> BaseException | None:

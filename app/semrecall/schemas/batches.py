@@ -117,6 +117,17 @@ class JudgeProgress(LabelCounts):
 
 
 @dataclass(frozen=True)
+class FailureCount:
+    judge: str
+    error: str
+    labels: int
+    detail: str
+    """That of one of them: the cause and the fix."""
+    retry_helps: bool
+    """If not, resuming would fail in the same way until the judge is changed."""
+
+
+@dataclass(frozen=True)
 class Batch:
     id: UUID
     dataset: str | None
@@ -136,6 +147,8 @@ class Batch:
     """The batches that share these caps. They are cancelled and resumed with this one."""
     created_at: datetime
     finished_at: datetime | None
+    failures: list[FailureCount] | None
+    """Why labels failed. None while it is being judged, once it is cancelled, and in a list."""
 
     @property
     def ended(self) -> bool:

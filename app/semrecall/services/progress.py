@@ -1,12 +1,16 @@
 """A batch's status, read now or waited for."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from uuid import UUID
 
-from semrecall.schemas.batches import Batch, JudgeProgress, LabelCounts, Status
+from semrecall.core.answers import Remedy
+from semrecall.core.errors import InvalidInputError, NotFoundError
+from semrecall.judges.failures import FAILURES
+from semrecall.schemas.batches import Batch, FailureCount, JudgeProgress, LabelCounts, Status
 from semrecall.schemas.values import Page
 from semrecall.services import paging
 from semrecall.services.context import Context
@@ -15,6 +19,8 @@ from semrecall.store.batches import StoredBatch
 from semrecall.store.database import Connection
 from semrecall.store.signals import POLL_SECONDS, until
 from semrecall.store.tallies import Counts, Tally
+
+_PASSING_ERRORS = {"worker_lost", *(code for code in FAILURES if FAILURES[code][0] is Remedy.RETRY)}
 
 
 async def get_batch(context: Context, batch_id: UUID, wait: float = 0) -> Batch:
@@ -42,7 +48,43 @@ async def follow(context: Context, batch_id: UUID, show: Callable[[Batch], None]
 
 async def read_batch(connection: Connection, batch_id: UUID) -> Batch:
     batch = await batches.get(connection, batch_id)
-    return _describe(batch, await tallies.read(connection, [batch_id]))
+    shares = await tallies.read(connection, [batch_id])
+    found = _describe(batch, shares)
+    if not (found.labels.failed and found.status in ("partial", "paused")):
+        return found
+    names = {share.key.judge_id: share.name for share in shares}
+    rows = await batches.read_failures(connection, batch_id)
+    return replace(found, failures=[_failure_count(names[judge], *rest) for judge, *rest in rows])
+
+
+def _failure_count(judge: str, error: str | None, labels: int, detail: str) -> FailureCount:
+    if error is None:
+        return FailureCount(
+            judge, "labelled_since", labels, "Resuming takes them from the cache.", True
+        )
+    return FailureCount(judge, error, labels, detail, error in _PASSING_ERRORS)
+
+
+async def find_batch(context: Context, given: str) -> UUID:
+    """By its id, or by the first four or more characters of it."""
+    digits = given.lower().replace("-", "")
+    if not re.fullmatch("[0-9a-f]{4,32}", digits):
+        raise NotFoundError(
+            f"no batch has the id {given[:80]!r}; give at least its first 4 characters"
+        )
+    if len(digits) == 32:
+        return UUID(digits)
+    async with context.database.snapshot() as connection:
+        found = await batches.starting_with(connection, digits)
+    if not found:
+        raise NotFoundError(f"no batch has an id that starts with {given}")
+    if len(found) > 1:
+        raise InvalidInputError(
+            f"several batches start with {given}, such as {found[0]} and {found[1]}; give more "
+            f"characters",
+            code="ambiguous_id",
+        )
+    return found[0]
 
 
 async def list_batches(
@@ -100,6 +142,7 @@ def _describe(batch: StoredBatch, shares: Sequence[Tally]) -> Batch:
         other_parts=batch.other_parts,
         created_at=batch.created_at,
         finished_at=batch.finished_at,
+        failures=None if any(judge.failed for judge in judges.values()) else [],
     )
 
 

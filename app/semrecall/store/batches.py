@@ -89,6 +89,27 @@ async def get(connection: Connection, batch_id: UUID) -> StoredBatch:
     raise NotFoundError(f"no batch has the id {batch_id}")
 
 
+async def starting_with(connection: Connection, digits: str) -> list[UUID]:
+    """The latest two of the datasets' batches whose ids start with these hexadecimal digits."""
+    within = batches.c.id.between(UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f")))
+    return [
+        found.id for found in await _select(connection, within, batches.c.dataset_id > 0, limit=2)
+    ]
+
+
+async def read_failures(connection: Connection, batch_id: UUID) -> Sequence[Any]:
+    """Its failed pairs, counted by judge and error. One that has a label by now has no error."""
+    return await sql(
+        connection,
+        """SELECT backlog.judge_id, error, count(*) AS labels, min(detail) AS detail
+           FROM backlog CROSS JOIN unnest(passage_hashes) AS passage
+           LEFT JOIN failures ON (failures.judge_id, failures.query_hash, passage_hash)
+                               = (backlog.judge_id, backlog.query_hash, passage)
+           WHERE batch_id = :id AND failed GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2""",
+        id=batch_id,
+    )
+
+
 async def lock(connection: Connection, batch_id: UUID) -> StoredBatch:
     await sql(connection, "SELECT FROM batches WHERE id = :id FOR NO KEY UPDATE", id=batch_id)
     return await get(connection, batch_id)

@@ -78,7 +78,7 @@ async def get(connection: Connection, dataset: Dataset, name: str) -> Run:
     statement = select(runs).where(runs.c.dataset_id == dataset.id, runs.c.name == name)
     if row := (await connection.execute(statement)).first():
         return _run(row)
-    raise NotFoundError(f"dataset {dataset.name!r} has no run named {name!r}")
+    raise NotFoundError(f"dataset {dataset.name!r} has no run named {name!r}", code="run_not_found")
 
 
 async def page(connection: Connection, dataset: Dataset, after: int, limit: int) -> list[Run]:

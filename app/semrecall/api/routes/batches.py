@@ -6,7 +6,6 @@ from fastapi.responses import JSONResponse
 
 from semrecall.api import examples
 from semrecall.api.routing import DEFAULT_LIMIT, Cursor, Limit, Service, Wait, new_router
-from semrecall.core.errors import NotFoundError
 from semrecall.schemas.batches import Batch, BatchEstimate, BatchRequest, ResumeRequest
 from semrecall.schemas.metrics import DatasetAgreement
 from semrecall.schemas.values import Name, Page
@@ -17,11 +16,8 @@ from semrecall.services.submit import submit
 router = new_router("/v1/batches", "batches")
 
 
-async def _batch_id(batch_id: str) -> UUID:
-    try:
-        return UUID(batch_id)
-    except ValueError:
-        raise NotFoundError(f"no batch has the id {batch_id[:80]!r}") from None
+async def _batch_id(service: Service, batch_id: str) -> UUID:
+    return await progress.find_batch(service, batch_id)
 
 
 BatchId = Annotated[UUID, Depends(_batch_id)]
