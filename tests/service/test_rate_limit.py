@@ -47,9 +47,9 @@ def simulate(admit, pairs, latency, retry_after, workers=1, concurrency=256, see
                     sent,
                 )
         claimed = min(unclaimed, windows[worker] - running[worker])
-        if finder.rate:
+        if gap := finder.gap(now):
             # Like a worker, keep about a second's calls waiting and hand the rest back.
-            claimed = min(claimed, int(finder.rate) + 2 - waiting[worker])
+            claimed = min(claimed, int(1 / gap) + 2 - waiting[worker])
         unclaimed -= claimed
         running[worker] += claimed
         waiting[worker] += claimed

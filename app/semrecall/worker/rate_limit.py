@@ -1,132 +1,118 @@
-"""Spaces a judge's calls out: under its declared limits over all workers, and any that it finds."""
+"""Spaces a judge's calls out: under its declared limits, and under any that its 429s reveal."""
 
 import asyncio
 import math
 import time
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from semrecall.judges.config import JudgeConfig
 from semrecall.store.database import DATABASE_ERRORS, Database
 from semrecall.store.queue import lanes
 
+_LONGEST_SLOWDOWN, _SHORTEST_SLOWDOWN = 15.0, 3.0
+_LONGEST_GAP, _LONGEST_STOP = 4.0, 8.0
+_MARGIN = 0.97
+_TOLERATED = 0.1
+"""The share of rejections that is no reason to begin slowing down."""
+_CATCH_UP = 0.1
+"""Seconds. A timer that fires this late, as on a busy machine, costs no throughput."""
+_MEMORY = 30.0
+
 _BOOKING_SECONDS = 0.1
 """How much of a declared rate one trip to the database books."""
 _HEADROOM = 1.02
 """Calls do not arrive as evenly as they leave."""
-_SPELL = 1.0
-"""The least time over which a rate is judged, in seconds: no limit is enforced over less."""
-_MARGIN = 0.98
-_TOLERATED, _TOLERATED_UNPACED = 0.015, 0.1
-"""The share of rejections that is no reason to slow down."""
-_CREEP, _LEAP = 0.004, 0.4
-"""First steps upward, from a measured limit and from a guess. Each next one is larger."""
-_GROWTH = 1.5
-_SLOWEST = 1 / 60
-_LONGEST_PROBE_GAP = 8.0
-_CATCH_UP = 0.1
-"""Seconds. A timer that fires this late, as on a busy machine, costs no throughput."""
 
 
-@dataclass(slots=True)
-class Sent:
+class Sent(NamedTuple):
     at: float
-    rejected: bool = False
+    gap: float
+    """The spacing that was in force; 0 if none."""
 
 
 class RateFinder:
-    """Times are seconds on any one clock."""
+    """After a 429, slows down to just under the rate that got through before it.
+
+    The gap between calls then shrinks with the clock, slowly at first, and is gone within 15
+    seconds. Only another 429 renews it, so no spell of them can do lasting harm.
+    Times are seconds on any one clock.
+    """
 
     def __init__(self) -> None:
-        self.rate: float | None = None
-        """Calls a second; None until a limit has shown itself."""
         self.next_at = -math.inf
         """When the next call may go."""
-        self._spell: list[Sent] = []
-        self._last_spell: list[Sent] = []
-        self._step = _LEAP
-        self._rate_before_cut: float | None = None
-        self._shares_after_cuts = deque([0.0, 0.0], maxlen=2)
-        self._probe_gap = 0.0
-        self._accepted = 0.0
-        self._lag = 0.0
-        """How long a rejection takes to arrive. Calls more recent than that tell nothing yet."""
+        self._sent: list[float] = []
+        self._rejected: list[float] = []
+        self._slowed_at, self._slowed_for, self._first_gap = -math.inf, 1.0, 0.0
+        self._stop = 0.0
+        self._shares_when_slow = deque([0.0], maxlen=3)
+
+    def gap(self, now: float) -> float:
+        elapsed = min(max(now - self._slowed_at, 0) / self._slowed_for, 1)
+        return self._first_gap * (1 - elapsed**4) ** 3
+
+    def held_to(self, now: float) -> float | None:
+        """Calls a second; 0 while none gets through, and None if we are not slowed down."""
+        if now < self._slowed_at:
+            return 0.0
+        return 1 / gap if (gap := self.gap(now)) else None
 
     def send(self, now: float) -> Sent:
         """Note a call. Pass the result to `reject` if the provider turns it away."""
-        if self._spell and now - self._lag - self._spell[0].at >= _SPELL:
-            self._review(now - self._lag)
-        if self._probe_gap:
-            self.next_at = now + _SPELL + self._lag
-        elif self.rate:
-            self.next_at = max(self.next_at, now - _CATCH_UP) + 1 / self.rate
-        self._spell.append(sent := Sent(now))
+        self._sent.append(now)
+        if self._sent[0] < now - 2 * _MEMORY:
+            for times in (self._sent, self._rejected):
+                del times[: bisect_right(times, now - _MEMORY)]
+        sent = Sent(now, self.gap(now))
+        self.next_at = max(self.next_at, now - _CATCH_UP) + sent.gap
         return sent
 
     def reject(self, sent: Sent, now: float, retry_after: float | None) -> None:
-        self._lag = min(now - sent.at, _SPELL)
-        sent.rejected = True
-        if self.rate is None:
-            self._guess(sent, now)
-        elif self._probe_gap and self._spell and sent is self._spell[-1]:
-            self.next_at = now + max(self._probe_gap, min(retry_after or 0, 60))
-
-    def _guess(self, sent: Sent, now: float) -> None:
-        """Without waiting for the spell's end, if most calls are being rejected."""
-        calls = [call for call in self._last_spell + self._spell if call.at <= sent.at]
-        if sum(call.rejected for call in calls[-20:]) >= max(5, min(10, len(calls))):
-            accepted = sum(not call.rejected and call.at > sent.at - _SPELL for call in calls)
-            guess = max(accepted, 1) / _SPELL
-            self._begin_spell(guess, _LEAP * min(1, 10 / guess))
-            # Let the burst leave the provider's window, or it would spoil the next measure.
-            self.next_at = now + _SPELL
-
-    def _review(self, until: float) -> None:
-        known = self._spell[: bisect_right(self._spell, until, key=lambda call: call.at)]
-        calls, elapsed = len(known), until - known[0].at
-        rejections = sum(call.rejected for call in known)
-        share = rejections / calls
-        if self._probe_gap or (self.rate and share > 0.9 and calls > 2):
-            longer = min(max(self._probe_gap * 2, _SPELL), _LONGEST_PROBE_GAP)
-            self._probe_gap = longer if rejections else 0.0
-            # If the last cut came as the quota ran out, it measured nothing.
-            self._begin_spell(self._rate_before_cut or self.rate, self._step)
+        insort(self._rejected, sent.at)
+        # A rate takes a second to show its effect: no limit is enforced over less.
+        if sent.at < self._slowed_at + (0 if self._stop else 1):
+            return
+        lag = min(now - sent.at, 5)
+        if self._before(sent, max(1, 2 * sent.gap))[0] <= 0:
+            # Nothing gets through, as when a minute's quota is used up. Try single calls.
+            self._stop = min(max(1.5 * self._stop, 1), _LONGEST_STOP) if sent.gap else 1
+            self.next_at = now + max(self._stop, min(retry_after or 0, 60))
+            self._slowed_at, self._slowed_for, self._first_gap = self.next_at, 2 + lag, 1
             return
 
-        noise = min(*self._shares_after_cuts, 0.4)
-        expected = (_TOLERATED if self.rate else _TOLERATED_UNPACED) + noise
-        too_many = share > expected + math.sqrt(expected * (1 - expected) / calls)
-        too_many &= rejections >= 2
-        if rejections and not too_many and calls < 100 and (elapsed < 3 or calls < 6):
-            return  # too few to tell yet
-        if self.rate and calls < 0.7 * self.rate * elapsed:
-            # We sent less than we were allowed to, so the rate was not put to the test.
-            kept = (1 - share) / (1 - noise) if too_many else 1
-            self._begin_spell(self.rate * kept, self._step)
+        for seconds in (1, 2, 4, 8, 12):
+            accepted, rejected = self._before(sent, seconds)
+            if accepted >= 5:
+                break
+        calls, tolerated = accepted + rejected, self._noise(now) or (0 if sent.gap else _TOLERATED)
+        if tolerated and rejected <= tolerated * calls + 3:
             return
-        if self._rate_before_cut:
-            self._shares_after_cuts.append(share)
-        # A spell can straddle the provider's windows badly, so one poor figure is not believed.
-        latest = (calls - rejections) / elapsed
-        accepted, self._accepted = max(latest, min(self._accepted, latest * 1.05)), latest
-        if too_many:
-            # The rougher the measure, the faster we leave it, or chance would ratchet us down.
-            step = _CREEP + (2 * noise) ** 2 + (1.5 / calls) ** 2
-            self._begin_spell(accepted / (1 - noise) * _MARGIN, step)
-            self._rate_before_cut = calls / elapsed
-        else:
-            self._begin_spell(
-                self.rate and self.rate * (1 + self._step), min(self._step * _GROWTH, 0.6)
-            )
+        gap = min(seconds / max(accepted, 1), _LONGEST_GAP)
+        was_slow = sent.gap > self._first_gap * _MARGIN and accepted >= max(5, rejected)
+        self._shares_when_slow.append(rejected / calls if was_slow else 0)
+        self._slowed_at, self._stop = now, 0
+        # What got through of a burst says little about the limit, so we leave that figure sooner.
+        trust = min(sent.gap / gap, 1) ** 2 * (1 - 2 * self._noise(now))
+        self._slowed_for = max(_LONGEST_SLOWDOWN * trust, _SHORTEST_SLOWDOWN + lag, 2.5 * gap)
+        self._first_gap = gap / _MARGIN
+        self.next_at = max(self.next_at, sent.at + self._first_gap)
 
-    def _begin_spell(self, rate: float | None, step: float) -> None:
-        self.rate = None if rate is None else max(rate, _SLOWEST)
-        self._step = step
-        self._last_spell, self._spell = self._spell, []
-        self._rate_before_cut = None
+    def _before(self, sent: Sent, seconds: float) -> tuple[int, int]:
+        """How many calls were accepted and rejected, in the seconds up to this one."""
+        calls, rejected = (
+            bisect_right(times, sent.at) - bisect_right(times, sent.at - seconds)
+            for times in (self._sent, self._rejected)
+        )
+        return calls - rejected, rejected
+
+    def _noise(self, now: float) -> float:
+        """The share to ignore, as rejections went on although we slowed down three times."""
+        recent = now < self._slowed_at + _MEMORY
+        return min(2 * min(self._shares_when_slow), 0.5) if recent else 0
 
 
 class Pacer:
@@ -150,7 +136,8 @@ class Pacer:
     @property
     def held_to(self) -> float | None:
         """Calls a second, while 429s slow the judge."""
-        return self._finder.rate
+        now = time.monotonic()
+        return self._finder.held_to(now) if self._line or self._finder.next_at > now else None
 
     @property
     def room(self) -> int | None:
@@ -159,14 +146,15 @@ class Pacer:
         The line is kept to about a second, so that the rest stay in the queue, where an urgent
         pair can pass them and another worker can take them.
         """
-        seconds = max(self._typical, 1 / self._finder.rate if self._finder.rate else 0)
+        seconds = max(self._typical, self._finder.gap(time.monotonic()))
         return int(1 / seconds) + 2 - len(self._line) if seconds else None
 
     def pass_at_once(self) -> Sent | None:
         """The call's ticket, if there is no limit to wait for."""
-        if self._per_request or self._per_token or self._finder.rate or self._line:
+        now = time.monotonic()
+        if self._per_request or self._per_token or self._finder.gap(now) or self._line:
             return None
-        return self._finder.send(time.monotonic())
+        return self._finder.send(now)
 
     async def wait_turn(self, tokens: int) -> Sent:
         seconds = max(self._per_request, self._per_token * tokens) * _HEADROOM
