@@ -1,8 +1,9 @@
-"""What a worker has seen of a judge lately, and so how far to trust it."""
+"""How many calls a worker may have in flight to a judge: few at first, and none in an outage."""
 
 import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from semrecall.core.answers import Answer, Failure, Grade, Remedy
@@ -16,53 +17,79 @@ _LOW_LIMITS_END = 160
 """Below this it grows slowly, as a burst past a low rate limit would be mostly rejections."""
 FUTILE_IN_A_ROW = 500
 FIRST_OUTAGE_WAIT = 2.0
+_LONGEST_OUTAGE_WAIT = 15.0
+"""Short enough to be back within 30 s. No shorter, as a probe with no reply may be billed."""
+LONGEST_PAUSE = 3600.0
 _FORGET_AFTER = 300.0
 
 
 class CircuitBreaker:
     def __init__(self) -> None:
-        self.answered_call_began = -math.inf
-        """When the latest call that the provider dealt with was sent."""
-        self.probing = asyncio.Lock()
-        self.probe_failed_at = -math.inf
         self._window = FIRST_CALLS
+        self._trusted = False
         self._futile = 0
+        self._answered_call_began = -math.inf
+        """When the latest call that the provider dealt with was sent."""
+        self._probing = asyncio.Lock()
+        self._probed_at = self._next_probe_at = -math.inf
+        self._outage: Failure | None = None
         self._outage_wait = 0.0
-        self._counted_probe = -math.inf
 
     @property
-    def is_down(self) -> bool:
-        return bool(self._outage_wait)
+    def outage(self) -> Failure | None:
+        """While the provider is down: the pause that lasts until the next probe."""
+        wait = max(self._next_probe_at - time.monotonic(), 0)
+        return self._outage and replace(self._outage, retry_after=wait)
 
     def window(self, workers: int) -> int:
         """How many calls may be in flight. It doubles with each round of answers at first."""
-        if time.monotonic() - self.answered_call_began > _FORGET_AFTER:
+        if time.monotonic() - self._answered_call_began > _FORGET_AFTER:
             self.distrust()
-        if self.is_down:
+        if self._outage:
             return 1
-        if self._window > FIRST_CALLS:
-            self._window = max(self._window, _ONCE_ANSWERED // workers)
+        if not self._trusted:
+            return FIRST_CALLS
+        self._window = max(self._window, _ONCE_ANSWERED // workers)
         return self._window
 
     def distrust(self) -> None:
-        self._window = FIRST_CALLS
+        """Back to a few calls, until one is answered."""
+        self._trusted = False
 
     def saw(self, answer: Answer, began: float) -> None:
         """Note one attempt."""
-        if isinstance(answer, Grade) or answer.remedy is Remedy.FAIL_PAIR:
-            self._window += 1 if self._window < _LOW_LIMITS_END else 3
-        elif is_fault(answer) or answer.remedy is Remedy.PAUSE_JUDGE:
+        if is_fault(answer):
             return
-        self.answered_call_began = max(self.answered_call_began, began)
-        self._outage_wait = 0.0
+        if began >= self._probed_at:
+            self._outage, self._outage_wait, self._next_probe_at = None, 0.0, -math.inf
+        if isinstance(answer, Grade) or answer.remedy is Remedy.FAIL_PAIR:
+            self._trusted = True
+            self._window += 1 if self._window < _LOW_LIMITS_END else 3
+        elif answer.remedy is Remedy.PAUSE_JUDGE:
+            return
+        self._answered_call_began = max(self._answered_call_began, began)
 
-    def outage(self, may_be_billed: bool) -> float:
-        """Seconds until the next try. They double with each probe that fails."""
-        if self._counted_probe != self.probe_failed_at or not self.is_down:
-            self._counted_probe = self.probe_failed_at
-            longest = 60.0 if may_be_billed else 10.0
-            self._outage_wait = min(max(self._outage_wait * 2, FIRST_OUTAGE_WAIT), longest)
-        return self._outage_wait
+    async def has_answered(
+        self, since: float, probe: Callable[[], Awaitable[list[Answer]]]
+    ) -> bool:
+        """Whether the provider has dealt with a call sent since then. Probes it if need be."""
+        async with self._probing:
+            began = time.monotonic()
+            unknown = max(self._answered_call_began, self._probed_at) < since
+            if unknown and began >= self._next_probe_at:
+                (answer,) = await probe()
+                self._probed_at = time.monotonic()
+                silent = self._answered_call_began < since
+                if silent and isinstance(answer, Failure) and is_fault(answer):
+                    self._open(answer, began)
+        return self._answered_call_began >= since
+
+    def _open(self, fault: Failure, probe_began: float) -> None:
+        detail = f"The provider is down, and is tried again by itself. {fault.detail}"
+        self._outage = Failure("outage", detail, Remedy.PAUSE_JUDGE)
+        self._outage_wait = min(2 * self._outage_wait or FIRST_OUTAGE_WAIT, _LONGEST_OUTAGE_WAIT)
+        asked = min(fault.retry_after or 0, LONGEST_PAUSE)
+        self._next_probe_at = max(probe_began + self._outage_wait, time.monotonic() + asked)
 
     def verdict(self, answer: Answer) -> Answer:
         """A pair's final answer, unless so many fail alike that the settings must be at fault."""

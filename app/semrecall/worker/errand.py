@@ -18,7 +18,7 @@ from semrecall.store.labels import LabelKey
 from semrecall.store.pieces import Piece
 from semrecall.store.queue.owed import Job
 from semrecall.store.tallies import Counts
-from semrecall.worker.circuit_breaker import FIRST_OUTAGE_WAIT, CircuitBreaker
+from semrecall.worker.circuit_breaker import FIRST_OUTAGE_WAIT, LONGEST_PAUSE, CircuitBreaker
 from semrecall.worker.rate_limit import Pacer
 
 PROBE = Pair("Is this working?", "Yes.")
@@ -78,7 +78,7 @@ class Errand:
         self._worst_usd = prices.worst_case_usd(outfit.config, rubric, len(query.encode()), *sizes)
         # A lost worker may have used the reservation that came with the job.
         self._reserved = job.picks == 1
-        self._faults: list[tuple[float, Failure]] = []
+        self._faults: list[float] = []
         self._recalled = False
         self._waiting: asyncio.Timeout | None = None
 
@@ -126,7 +126,7 @@ class Errand:
         breaker = self._outfit.breaker
         if isinstance(answer, Failure):
             if is_long_wait(answer):
-                wait = min(answer.retry_after or FIRST_OUTAGE_WAIT, 3600)
+                wait = min(answer.retry_after or FIRST_OUTAGE_WAIT, LONGEST_PAUSE)
                 return replace(answer, remedy=Remedy.PAUSE_JUDGE, retry_after=wait)
             remedy = Remedy.FAIL_PAIR if answer.remedy is Remedy.RETRY else answer.remedy
             answer = replace(answer, remedy=remedy, retry_after=None)
@@ -134,17 +134,16 @@ class Errand:
 
     async def _attempt(self, pairs: Sequence[Pair]) -> list[Answer]:
         breaker = self._outfit.breaker
-        # Calls that get no reply may be billed, so an outage that goes on is given only one.
-        telling = 1 if breaker.is_down else FAULT_ATTEMPTS - 1
-        if len(self._faults) >= telling and not await self._others_pass(self._faults[-telling][0]):
-            failure = self._faults[-1][1]
-            wait = breaker.outage(may_be_billed=failure.usage.cost_usd is None)
-            detail = f"The provider is down, and is tried again by itself. {failure.detail}"
-            raise _InterruptedError(Failure("outage", detail, Remedy.PAUSE_JUDGE, retry_after=wait))
+        if breaker.outage:
+            await self._others_pass(time.monotonic())
+        elif len(self._faults) >= FAULT_ATTEMPTS - 1:
+            await self._others_pass(self._faults[1 - FAULT_ATTEMPTS])
+        if outage := breaker.outage:
+            raise _InterruptedError(outage)
         answers = await self._call(pairs)
         first = answers[0]
-        if isinstance(first, Failure) and is_fault(first):
-            self._faults.append((time.monotonic(), first))
+        if is_fault(first):
+            self._faults.append(time.monotonic())
         # A firewall in front of the provider may object to this one text.
         if (
             isinstance(first, Failure)
@@ -155,17 +154,7 @@ class Errand:
         return answers
 
     async def _others_pass(self, since: float) -> bool:
-        """Whether the provider has dealt with a call sent since then. A probe, if need be."""
-        breaker = self._outfit.breaker
-        await self._wait(breaker.probing.acquire())
-        try:
-            if max(breaker.answered_call_began, breaker.probe_failed_at) < since:
-                await self._call([PROBE])
-                if breaker.answered_call_began < since:
-                    breaker.probe_failed_at = time.monotonic()
-        finally:
-            breaker.probing.release()
-        return breaker.probe_failed_at < max(since, breaker.answered_call_began)
+        return await self._outfit.breaker.has_answered(since, lambda: self._call([PROBE]))
 
     async def _call(self, pairs: Sequence[Pair]) -> list[Answer]:
         outfit, pacer = self._outfit, self._outfit.pacer
