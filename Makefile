@@ -39,15 +39,17 @@ constraints: | $(BIN)/pip
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
 		--no-header --no-annotate --quiet -o constraints.txt
 
+# After Ctrl-C here, venv may take pip for installed though its command is missing.
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "semrecall needs Python 3.11 or later; try `make PYTHON=python3.12`")'
 	$(PYTHON) -m venv .venv
+	@test -e $@ || $(PYTHON) -m venv --clear .venv
 
 # pip takes a package that Ctrl-C left half written for installed, so the next try writes all anew.
 define install
 @echo 'Installing into .venv. This takes a few minutes.'
 @touch .venv/unfinished
-$(BIN)/pip install --quiet $(if $(wildcard .venv/unfinished),--ignore-installed) --constraint constraints.txt --editable '$(1)'
+$(BIN)/pip install --quiet --constraint constraints.txt --editable '$(1)' $(if $(wildcard .venv/unfinished),--ignore-installed)
 @rm .venv/unfinished
 endef
 
