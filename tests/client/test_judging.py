@@ -219,15 +219,6 @@ async def test_cancelled_wait_stops_the_spending_in_this_process(folder, provide
         assert (await client.resume(stopped)).labels.judged == len(provider.calls) == 100
 
 
-def test_batch_left_open_is_paused_rather_than_bought_by_a_later_client(serve, client, provider):
-    with semrecall.Client(serve(worker=False)) as other:
-        left = other.judge(queries(3, 3, "left"), wait=False)
-    with pytest.warns(UserWarning, match=f"semrecall resume {left.id}"):
-        client.judge(queries(1, 2))
-    assert client.batch(left.id).status == "paused"
-    assert len(provider.calls) == 2
-
-
 def test_batch_that_another_client_is_seeing_through_is_left_alone(client, provider):
     provider.delay = 0.2
     theirs = client.judge(queries(1, 2, "theirs"), wait=False)

@@ -8,7 +8,7 @@ from semrecall.store import locks, texts
 from tests.harness import counts, eventually, queries, query
 
 
-async def test_backup_taken_during_a_batch_restores_whole_and_goes_on(
+async def test_backup_taken_during_a_batch_restores_whole_and_waits_to_be_resumed(
     start, provider, new_database, tmp_path
 ):
     source, file = await start(), tmp_path / "backup.zip"
@@ -29,13 +29,32 @@ async def test_backup_taken_during_a_batch_restores_whole_and_goes_on(
 
     target = await start(url=(url := new_database()), worker=False)
     await restore(target.context, file)
-    for path in ("/v1/datasets", "/v1/batches", "/v1/datasets/d/queries", "/v1/datasets/d/labels"):
+    for path in ("/v1/datasets", "/v1/datasets/d/queries", "/v1/datasets/d/labels"):
         assert await target.get(path, details=True) == await source.get(path, details=True)
     provider.delay = 0
     target = await start(url=url)
-    assert (await target.wait(unfinished))["labels"] == counts(judged=200)
+    paused = await target.wait(unfinished)
+    assert (paused["status"], paused["judges"]["a"]["pause_code"]) == ("paused", "restored")
+    assert paused["labels"] == (await source.wait(unfinished, 0))["labels"]
+    resumed = await target.post(f"/v1/batches/{unfinished}/resume", wait=60)
+    assert resumed["labels"] == counts(judged=200)
     assert (await target.batch([odd], dataset="new"))["labels"] == counts(cached=2)
     assert len(provider.calls) == 202
+
+
+async def test_calls_that_were_in_flight_are_not_made_again_by_a_restore(
+    start, provider, new_database, tmp_path
+):
+    source, provider.delay = await start(), 1
+    batch_id = await source.submit(queries(1, 8))
+    await eventually(lambda: provider.calls)
+    await back_up(source.context, tmp_path / "backup.zip")
+    assert (await source.wait(batch_id))["status"] == "done"
+
+    target = await start(url=new_database(), worker=False)
+    await restore(target.context, tmp_path / "backup.zip")
+    assert (await target.wait(batch_id))["status"] == "paused"
+    assert [await target.rows(table) for table in ("jobs", "owed")] == [0, 0]
 
 
 async def test_neither_a_file_nor_a_database_is_ever_overwritten(start, new_database, tmp_path):

@@ -41,7 +41,7 @@ def demo(config: ConfigFile = None, judge: Judges = None, data_dir: DataDir = No
         async with judging(context, "Judging") as show:
             return await run_demo(context, searched, partial(show, ""))
 
-    outcome = run(settings, configured, work)
+    outcome = run(settings, configured, work, private=True)
     if not outcome.batch.ended:
         typer.echo(outcome.batch.reason or "Stopped. Run it again to go on from here.", err=True)
         raise typer.Exit(1)

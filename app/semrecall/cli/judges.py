@@ -115,7 +115,7 @@ def check(
         async with judging(context, "Checking") as show_pass:
             return await trial.run_trial(context, pairs, caps, show_pass)
 
-    if result := run(settings, configured, work):
+    if result := run(settings, configured, work, private=True):
         show(result, as_json)
 
 

@@ -14,7 +14,6 @@ import uvloop
 from semrecall.client.display import Display
 from semrecall.config import Config
 from semrecall.schemas.batches import Batch
-from semrecall.services.attending import attend
 from semrecall.services.context import Context, open_context
 from semrecall.settings import Settings
 from semrecall.worker.main import run_worker
@@ -27,15 +26,19 @@ def run(
     config: Config,
     work: Callable[[Context], Awaitable[_T]],
     supervised: bool = False,
+    private: bool = False,
 ) -> _T:
-    """A `supervised` process may get one signal twice: with its group, and from its parent."""
+    """A `supervised` process may get one signal twice: with its group, and from its parent.
+
+    The batches of a `private` one stop when it ends.
+    """
 
     async def main() -> _T:
         stopping = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             stop = stopping.set if supervised else partial(_stop, stopping, number)
             asyncio.get_running_loop().add_signal_handler(number, stop)
-        async with open_context(settings, config, stopping) as context:
+        async with open_context(settings, config, stopping, private) as context:
             return await work(context)
 
     return uvloop.run(main())
@@ -61,7 +64,7 @@ async def judging(context: Context, title: str) -> AsyncIterator[Callable[[str, 
         def show(remark: str, batch: Batch) -> None:
             update(batch.labels.total - batch.labels.pending, batch.labels.total, remark)
 
-        async with attend(context), with_worker(context):
+        async with with_worker(context):
             yield show
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import uvloop
 
 _T = TypeVar("_T")
-_STARTING = threading.Lock()
+_STARTING = threading.RLock()  # a dropped client's finalizer can run at any point
 
 
 @cache

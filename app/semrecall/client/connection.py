@@ -2,9 +2,10 @@
 
 import os
 import warnings
+import weakref
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 from uuid import UUID
 
 import httpx
@@ -17,6 +18,11 @@ from semrecall.formats.io.files import StrPath
 
 if TYPE_CHECKING:
     from semrecall.client.embedded import Embedded
+
+
+class _Link(NamedTuple):
+    wire: Wire
+    embedded: "Embedded | None" = None
 
 
 class Connection:
@@ -45,19 +51,35 @@ class Connection:
         self._splitter = Splitter()
         self.judges = None if judges is None else [judges] if isinstance(judges, str) else [*judges]
         """The names of the judges that were chosen, if any were."""
-        self._embedded: Embedded | None = None
         if self.url:
             _check_for_server(config or data_dir, self.judges)
-            http = _connect(self.url, api_key or os.environ.get("SEMRECALL_API_KEY"), timeout)
+            key = api_key or os.environ.get("SEMRECALL_API_KEY")
+            self._open = partial(_remote, self.url, key, timeout, retries)
         else:
-            from semrecall.client import embedded
-
-            self._embedded = embedded.Embedded(_path(config), self.judges, _path(data_dir))
+            self._open = partial(_in_process, config, self.judges, data_dir, timeout, retries)
+        self._links: dict[int, _Link] = {}
+        if self._embedded:
             self.judges = self.judges and self._embedded.config.panel
-            http = httpx.AsyncClient(
-                transport=self._embedded, base_url="http://127.0.0.1", timeout=timeout
-            )
-        self._wire = Wire(http, retries)
+
+    @property
+    def _link(self) -> _Link:
+        """One for each process, since neither connections nor threads survive a fork."""
+        if (process := os.getpid()) not in self._links:
+            self._links[process] = link = self._open()
+            if link.embedded:
+                weakref.finalize(self, link.embedded.drop).atexit = False
+        return self._links[process]
+
+    @property
+    def _wire(self) -> Wire:
+        return self._link.wire
+
+    @property
+    def _embedded(self) -> "Embedded | None":
+        return self._link.embedded
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_links": {}, "unfinished": []}
 
     async def close(self) -> None:
         """In this process: stores the calls in flight, and pauses the batches that are open."""
@@ -70,8 +92,19 @@ class Connection:
             warnings.warn(text, stacklevel=2)
 
 
-def _path(given: StrPath | None) -> Path | None:
-    return None if given is None else Path(given)
+def _in_process(
+    config: StrPath | None,
+    judges: Sequence[str] | None,
+    data_dir: StrPath | None,
+    timeout: float,
+    retries: int,
+) -> _Link:
+    from semrecall.client.embedded import Embedded
+    from semrecall.settings import Settings
+
+    embedded = Embedded(Settings.load(config=config, data_dir=data_dir), judges)
+    http = httpx.AsyncClient(transport=embedded, base_url="http://127.0.0.1", timeout=timeout)
+    return _Link(Wire(http, retries), embedded)
 
 
 def _check_for_server(local: StrPath | None, judges: Sequence[str] | None) -> None:
@@ -88,7 +121,7 @@ def _check_for_server(local: StrPath | None, judges: Sequence[str] | None) -> No
             )
 
 
-def _connect(url: str, key: str | None, timeout: float) -> httpx.AsyncClient:
+def _remote(url: str, key: str | None, timeout: float, retries: int) -> _Link:
     try:
         address = httpx.URL(url.strip())
     except httpx.InvalidURL:
@@ -98,10 +131,11 @@ def _connect(url: str, key: str | None, timeout: float) -> httpx.AsyncClient:
     key = (key or "").strip()
     if not (key.isascii() and key.isprintable()):
         raise InvalidInputError("the API key holds a line break or a character that no key has")
-    return httpx.AsyncClient(
+    http = httpx.AsyncClient(
         base_url=address,
         headers={"Authorization": f"Bearer {key}"} if key else None,
         timeout=httpx.Timeout(timeout, connect=10),
         # A proxy from the environment cannot reach this machine's own server.
         trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
     )
+    return _Link(Wire(http, retries))

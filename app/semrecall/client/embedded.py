@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack
-from pathlib import Path
 from uuid import UUID
 
 import httpx
@@ -15,20 +14,18 @@ from semrecall.api.app import create_app
 from semrecall.client import background
 from semrecall.config import load_config
 from semrecall.core.errors import ServiceError
-from semrecall.services import attending
+from semrecall.services import control
 from semrecall.services.context import Context, open_context
 from semrecall.settings import Settings
 
 _OPEN = set["Embedded"]()
+_DROP_SECONDS = 0.5
 
 
 class Embedded(httpx.AsyncBaseTransport):
     """The database opens with the first request, and a worker starts only when there is work."""
 
-    def __init__(
-        self, config: Path | None, judges: Sequence[str] | None, data_dir: Path | None
-    ) -> None:
-        settings = Settings.load(config=config, data_dir=data_dir)
+    def __init__(self, settings: Settings, judges: Sequence[str] | None) -> None:
         # Nothing listens, and whoever runs this can open the database anyway.
         private: dict[str, object] = {"api_keys": [], "read_keys": [], "public_url": None}
         self._settings = settings.model_copy(update=private)
@@ -37,9 +34,7 @@ class Embedded(httpx.AsyncBaseTransport):
         self._turn = asyncio.Lock()
         self._stack = AsyncExitStack()
         self._service: tuple[Context, httpx.ASGITransport] | None = None
-        self._attending = False
         self._worker: asyncio.Task[None] | None = None
-        self._own: set[UUID] = set()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         async def handle() -> httpx.Response:
@@ -51,27 +46,6 @@ class Embedded(httpx.AsyncBaseTransport):
 
         return await background.there(handle())
 
-    async def attend(self) -> list[UUID]:
-        """Comes before any batch of ours. Returns the batches, left by others, that it paused."""
-
-        async def arrive() -> list[UUID]:
-            context, _ = await asyncio.shield(self._open())
-            async with self._turn:
-                if self._attending:
-                    return []
-                paused = await self._stack.enter_async_context(attending.attend(context))
-                self._attending = True
-                return paused
-
-        return await background.there(arrive())
-
-    async def check_can_finish(self, ids: Collection[UUID]) -> None:
-        if self._service:
-            await background.there(attending.check_can_finish(self._service[0], ids))
-
-    def adopt(self, batch_id: UUID) -> None:
-        self._own.add(batch_id)
-
     async def work(self) -> None:
         from semrecall.worker.main import run_worker
 
@@ -82,18 +56,28 @@ class Embedded(httpx.AsyncBaseTransport):
         await background.there(begin())
 
     async def pause(self, ids: Collection[UUID]) -> None:
-        if self._service and (ours := self._own.intersection(ids)):
-            await background.there(attending.pause(self._service[0], ours))
+        if self._service:
+            await background.there(control.pause_own(self._service[0], ids))
 
     async def aclose(self) -> None:
         await asyncio.shield(background.there(self._close()))
+
+    def drop(self) -> None:
+        """Close it soon, from any thread. A notebook's next client finds the database still up."""
+
+        async def close_soon() -> None:
+            await asyncio.sleep(_DROP_SECONDS)
+            await self._close()
+
+        if self._service and self._process == os.getpid():
+            background.start(close_soon())
 
     async def _open(self) -> tuple[Context, httpx.ASGITransport]:
         if self._service:
             return self._service
         async with self._turn:
             if self._service is None:
-                opening = open_context(self._settings, self.config, asyncio.Event())
+                opening = open_context(self._settings, self.config, asyncio.Event(), private=True)
                 context = await self._stack.enter_async_context(opening)
                 self._service = context, httpx.ASGITransport(create_app(context))
                 _OPEN.add(self)
@@ -102,12 +86,12 @@ class Embedded(httpx.AsyncBaseTransport):
 
     async def _close(self) -> None:
         async with self._turn, self._stack:
-            if self._service:
-                self._service[0].stopping.set()
-                if self._worker:
-                    await asyncio.wait([self._worker])
-                await self.pause(self._own)
-            self._service, self._worker, self._attending = None, None, False
+            service, worker = self._service, self._worker
+            self._service = self._worker = None
+            if service and worker:
+                service[0].stopping.set()
+                await worker
+                await control.pause_own(service[0])
 
 
 def _close_all() -> None:

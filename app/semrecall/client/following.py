@@ -1,8 +1,8 @@
 """Batches that exist: following, resuming, cancelling and listing them."""
 
-import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from uuid import UUID
 
 from semrecall.client import tables
@@ -43,9 +43,6 @@ class Following(Connection):
     ) -> Batch:
         """Take up the paused and the failed pairs. A cap covers what is already spent too."""
         parts = await self._with_other_parts(batch)
-        await self._attend()
-        if self._embedded:
-            await self._embedded.check_can_finish([part.id for part in parts])
         body = {"max_cost_usd": max_cost_usd, "max_calls": max_calls, "accept_model": accept_model}
         resumed = set[UUID]()
         for batch_id in await self._ids(batch):
@@ -86,13 +83,6 @@ class Following(Connection):
         path = f"/v1/batches/{batch_id}/resume"
         return self._started(await self._wire.send("POST", path, body, repeatable=False))
 
-    async def _attend(self) -> None:
-        if self._embedded and (paused := await self._embedded.attend()):
-            self._warn(
-                f"Paused what an earlier program left open, so that it spends nothing unasked. "
-                f"To go on with it: semrecall resume {' '.join(map(str, paused))}"
-            )
-
     def _seen(self, reply: object) -> Batch:
         batch = parse(Batch, reply)
         if batch.ended and batch.id in self.unfinished:
@@ -103,8 +93,6 @@ class Following(Connection):
         batch = self._seen(reply)
         if not batch.ended and batch.id not in self.unfinished:
             self.unfinished.append(batch.id)
-            if self._embedded:
-                self._embedded.adopt(batch.id)
         return batch
 
     async def _get(self, batch_id: UUID | str, wait: float = 0) -> Batch:
@@ -123,7 +111,7 @@ class Following(Connection):
         if not _open(parts):
             return Batch.of(parts)
         self.unfinished += [found for found in _open(parts) if found not in self.unfinished]
-        try:
+        async with self._paused_if_interrupted(parts):
             with self._display.progress("Judging") as update:
                 while _open(parts):
                     wait = 0.5 if self._display.shown else 20
@@ -135,12 +123,17 @@ class Following(Connection):
                     extra = [await remark()] if remark and self._display.shown else []
                     remarks = ", ".join([*self._remarks(whole), *extra])
                     update(wanted - whole.labels.pending, wanted, remarks)
-        except asyncio.CancelledError:
-            # Nobody would expect an interrupted notebook cell to go on spending.
-            if self._embedded:
+        return Batch.of(parts)
+
+    @asynccontextmanager
+    async def _paused_if_interrupted(self, parts: Sequence[Batch]) -> AsyncIterator[None]:
+        """Nobody would expect an interrupted notebook cell to go on spending."""
+        try:
+            yield
+        except BaseException:
+            if self._embedded and parts:
                 await self._embedded.pause([part.id for part in parts])
             raise
-        return Batch.of(parts)
 
     def _remarks(self, batch: Batch) -> Iterable[str]:
         yield dollars(batch.cost_usd)

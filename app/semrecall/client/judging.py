@@ -36,11 +36,11 @@ class Judging(Following):
         upload = await self._prepare(candidates, queries, corpus, options)
         key = idempotency_key or uuid4().hex
         unchecked = len(upload.queries)
-        if upload.settings.get("strategy") != "on_demand":
-            await self._attend()
-            if self._display.shown:
-                self._announce(await self._estimate(upload))
-                unchecked = 0
+        if upload.settings.get("strategy") != "on_demand" and self._display.shown:
+            self._announce(await self._estimate(upload))
+            unchecked = 0
+
+        sent: list[Batch] = []
 
         async def send(part: Sequence[Item], earlier: list[Batch]) -> Batch:
             nonlocal unchecked
@@ -56,9 +56,13 @@ class Judging(Following):
                 settings["replace"] = False
             body = body_of(settings, "queries", part)
             part_key = f"{key}/{len(earlier)}" if earlier else key
-            return self._started(await self._wire.send("POST", "/v1/batches", body, key=part_key))
+            reply = await self._wire.send("POST", "/v1/batches", body, key=part_key)
+            sent.append(self._started(reply))
+            return sent[-1]
 
-        return await self._see_through(await self._splitter.send(upload.items(), send), wait)
+        async with self._paused_if_interrupted(sent):
+            await self._splitter.send(upload.items(), send)
+        return await self._see_through(sent, wait)
 
     async def estimate(
         self,

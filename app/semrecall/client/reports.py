@@ -185,13 +185,13 @@ class Reports(Judging):
     ) -> BoughtMetrics:
         if self._display.shown:
             self._announce(await self._estimate_missing(path, body))
-        await self._attend()
         reply = await self._wire.send("POST", path, body | {"judge_missing": True})
         if "status" not in reply:
             return parse(BoughtMetrics, reply)
         batch = self._started(reply)
-        # The same question gets the same batch, which an earlier Ctrl-C may have paused.
-        if any(judge.pause_code == "interrupted" for judge in batch.judges.values()):
+        # The same question gets the same batch, which Ctrl-C or a missing key may have paused.
+        codes = {j.pause_code for j in batch.judges.values() if not j.resumes_by_itself}
+        if codes - {None, "cost_cap", "call_cap"} and "model_changed" not in codes:
             batch = await self._resume(batch.id, {})
         bounds, due = before.semantic_recall.bounds, 0.0
 

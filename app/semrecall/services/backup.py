@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from semrecall.core.errors import ConflictError, InvalidInputError
+from semrecall.services import control
 from semrecall.services.context import Context
 from semrecall.store import backup
 
@@ -33,4 +34,6 @@ async def restore(context: Context, path: Path) -> dict[str, int]:
     """All or nothing. Returns each table's number of rows."""
     with path.open("rb") as file:
         async with context.database.transaction() as connection:
-            return await backup.restore(connection, file)
+            counts = await backup.restore(connection, file)
+            await control.pause_restored(connection)
+    return counts

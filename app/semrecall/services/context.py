@@ -32,7 +32,7 @@ class Context:
 
 @asynccontextmanager
 async def open_context(
-    settings: Settings, config: Config, stopping: asyncio.Event
+    settings: Settings, config: Config, stopping: asyncio.Event, private: bool = False
 ) -> AsyncIterator[Context]:
-    async with open_database(settings) as database:
+    async with open_database(settings, private) as database:
         yield Context(settings, config, database, stopping)

@@ -1,6 +1,6 @@
-"""Cancelling and resuming a batch, with all the parts that share its caps."""
+"""Pausing a batch; cancelling and resuming it, with all the parts that share its caps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from semrecall.core.errors import ConflictError
@@ -16,7 +16,13 @@ from semrecall.store.database import Connection
 from semrecall.store.queue import backlog, budgets, owed
 from semrecall.store.queue.lanes import LockedLane, lock_lanes
 from semrecall.store.signals import signal
-from semrecall.store.tallies import Changes, Tally
+from semrecall.store.tallies import INTERRUPTED, Changes, Pause, Tally
+
+_RESTORED = Pause(
+    "restored",
+    "It was running when the backup was made, and may have gone on there. Resume it to buy the "
+    "labels that the backup lacks.",
+)
 
 
 async def cancel(context: Context, batch_id: UUID) -> Batch:
@@ -85,18 +91,50 @@ async def _reopen(
     configured = {entrypoint(judge): judge for judge in context.config.judges.values()}
     changes = Changes()
     for share, lane in shares:
-        new_model = share.pause.model if share.pause else None
-        if accept_model and new_model:
-            await models.accept(lane, share.key.judge_id, new_model)
+        if accept_model and share.pause and share.pause.model:
+            await models.accept(lane, share.key.judge_id, share.pause.model)
         judge = configured.get(share.entrypoint)
-        priced = prices.is_known(judge) if judge else share.priced
-        await tallies.resume(connection, share.key, priced, rerouted=bool(new_model))
+        if not judge and (share.counts.pending or share.counts.failed):
+            await _check_has_worker(connection, share)
+        await tallies.resume(connection, share, prices.is_known(judge) if judge else None)
         await backlog.retry_failed(lane, share.key)
         changes[share.key].failed -= share.counts.failed
         await signal(connection, lane.entrypoint)
     await tallies.apply(connection, changes)
     await batches.reopen(connection, batch_id)
     return (await _hold(connection, batch_id))[1]
+
+
+async def _check_has_worker(connection: Connection, share: Tally) -> None:
+    """A client or command would wait for ever for a judge that no server's worker has."""
+    if not await tallies.can_leave_to_servers(connection, share):
+        raise ConflictError(
+            f"batch {share.key.batch_id} needs the judge {share.name!r} as it was configured "
+            f"then; give the same `config` and `judges` as when it was started"
+        )
+
+
+async def pause_own(context: Context, ids: Collection[UUID] | None = None) -> None:
+    """Some or all of a client's batches. Calls in flight still finish."""
+    async with context.database.transaction() as connection:
+        shares = await tallies.read(connection, ids or await batches.open_ids(connection))
+        await _pause(connection, [share for share in shares if share.is_mine], INTERRUPTED)
+
+
+async def pause_restored(connection: Connection) -> None:
+    """The installation that was backed up may have gone on, and bought the rest."""
+    shares = await tallies.read(connection, await batches.open_ids(connection))
+    await _pause(connection, shares, _RESTORED, in_flight_too=True)
+
+
+async def _pause(
+    connection: Connection, shares: Sequence[Tally], pause: Pause, in_flight_too: bool = False
+) -> None:
+    held = await lock_lanes(connection, [share.entrypoint for share in shares])
+    for share in shares:
+        await tallies.pause_until_resumed(connection, share.key, pause)
+        await owed.withdraw(held[share.entrypoint], share.key, in_flight_too=in_flight_too)
+        await signal(connection, share.entrypoint)
 
 
 async def _fit_lowered_caps(

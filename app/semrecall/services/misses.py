@@ -123,7 +123,10 @@ async def _submit(
         # Asking again while it runs must not start a second batch with a second cap.
         for running in await batches.unsettled_in(connection, [loaded.dataset.id]):
             if running.state == "open" and running.request_hash == digest.digest():
-                return running.id
+                its = await tallies.read(connection, [running.id])
+                # A client would wait in vain for the batch of a server that has stopped.
+                if all(s.is_mine or s.pause or s.workers or not s.counts.pending for s in its):
+                    return running.id
         batch = NewBatch(
             id=uuid4(),
             query_ids=list(wanted),

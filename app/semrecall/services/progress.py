@@ -180,7 +180,7 @@ def _status(batch: StoredBatch, shares: Sequence[Tally]) -> Status:
     unfinished = [share for share in shares if share.counts.pending]
     # Not before the calls in flight are in: a paused batch's counts and cost stand still.
     if unfinished and all(
-        s.pause and (s.resumes_by_itself or not s.counts.owed) for s in unfinished
+        s.pause and (s.resumes_by_itself or s.abandoned or not s.counts.owed) for s in unfinished
     ):
         return "paused"
     started = any(s.counts.owed or s.counts.calls for s in shares)

@@ -153,6 +153,10 @@ async def unsettled_in(
     )
 
 
+async def open_ids(connection: Connection) -> list[UUID]:
+    return [row.id for row in await sql(connection, "SELECT id FROM batches WHERE state = 'open'")]
+
+
 async def ready_to_close(connection: Connection) -> dict[UUID, bool]:
     """With whether each belongs to a dataset."""
     rows = await sql(

@@ -27,7 +27,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 
 from semrecall.core.errors import BusyError, SetupError
 from semrecall.settings import Settings
-from semrecall.store import disk
+from semrecall.store import disk, owners
 from semrecall.store.admission import Admission
 from semrecall.store.embedded import EmbeddedPostgres
 from semrecall.store.migrate import migrate
@@ -164,17 +164,23 @@ async def _limit_waits(connection: Connection, seconds: float, writes: bool) -> 
 
 
 @asynccontextmanager
-async def open_database(settings: Settings) -> AsyncIterator[Database]:
-    """Connect, starting the embedded server unless a URL is set, and migrate."""
+async def open_database(settings: Settings, private: bool = False) -> AsyncIterator[Database]:
+    """Connect, starting the embedded server unless a URL is set, and migrate.
+
+    The batches that start through a `private` one are its own; see `owners`.
+    """
+    name = owners.new_name() if private else owners.SERVER
     async with AsyncExitStack() as stack:
         embedded = None
         if settings.database_url:
-            connect = _connector(settings.database_url.get_secret_value())
+            connect = partial(
+                _connect, name, *for_asyncpg(settings.database_url.get_secret_value())
+            )
         else:
             embedded = EmbeddedPostgres(settings.data_dir)
             stack.push_async_callback(asyncio.to_thread, embedded.leave)
             await asyncio.to_thread(embedded.join)
-            connect = partial(_connect_embedded, embedded)
+            connect = partial(_connect_embedded, name, embedded)
         database = Database(connect, embedded)
         stack.push_async_callback(database.close)
         await _check_server(connect)
@@ -182,10 +188,6 @@ async def open_database(settings: Settings) -> AsyncIterator[Database]:
             await connection.run_sync(migrate)
         await stack.enter_async_context(database.signals.listening())
         yield database
-
-
-def _connector(url: str) -> _Connect:
-    return partial(_connect, *for_asyncpg(url))
 
 
 def for_asyncpg(url: str) -> tuple[str, ssl.SSLContext | None]:
@@ -201,24 +203,24 @@ def for_asyncpg(url: str) -> tuple[str, ssl.SSLContext | None]:
     return f"{address}?{urlencode(options)}", tls
 
 
-async def _connect(url: str, tls: ssl.SSLContext | None = None) -> asyncpg.Connection:
+async def _connect(name: str, url: str, tls: ssl.SSLContext | None = None) -> asyncpg.Connection:
     # asyncpg reads the URL itself, so that sslmode and its kin mean what they do to libpq.
     connection = await asyncpg.connect(url, ssl=tls, timeout=10)
     # The queue's tables swing between empty and full, so a plan made once soon goes bad.
     await connection.execute(
-        "SET jit = off; SET plan_cache_mode = force_custom_plan; SET application_name = semrecall;"
+        f"SET jit = off; SET plan_cache_mode = force_custom_plan; SET application_name = '{name}';"
         "SET default_transaction_isolation = 'read committed'"
     )
     return connection
 
 
-async def _connect_embedded(embedded: EmbeddedPostgres) -> asyncpg.Connection:
+async def _connect_embedded(name: str, embedded: EmbeddedPostgres) -> asyncpg.Connection:
     try:
-        return await _connect(embedded.url)
+        return await _connect(name, embedded.url)
     except OSError:
         # Nobody else would bring it back after a crash.
         await asyncio.to_thread(embedded.join)
-        return await _connect(embedded.url)
+        return await _connect(name, embedded.url)
 
 
 async def reach(connect: _Connect, url_name: str) -> asyncpg.Connection:

@@ -82,7 +82,11 @@ class EmbeddedPostgres:
     def _turn(self) -> Iterator[None]:
         with (self._home / "start.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+            try:
+                yield
+            finally:
+                # Closing would not do, if a process was forked meanwhile.
+                fcntl.flock(lock, fcntl.LOCK_UN)
 
     def _start(self) -> None:
         self._make_socket_folder()

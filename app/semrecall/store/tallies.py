@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import func, insert, update
+from sqlalchemy import ColumnElement, func, insert, text, update
 
 from semrecall.store.database import Connection, sql
+from semrecall.store.owners import IS_ATTENDED, IS_MINE, ME
 from semrecall.store.signals import signal
 from semrecall.store.tables import tallies
 
@@ -83,6 +84,12 @@ class Tally:
     held_to: float | None
     """Calls a second over all workers, while 429s slow the judge."""
     priced: bool
+    is_mine: bool
+    abandoned: bool
+    """The client or command that owns it is gone."""
+
+
+INTERRUPTED = Pause("interrupted", "The program that ran it was stopped. Resume it to go on.")
 
 
 class Changes(defaultdict[TallyKey, Counts]):
@@ -114,7 +121,7 @@ async def create(connection: Connection, batch_id: UUID, new: Sequence[NewTally]
         for position, (judge_id, name, counts, priced) in enumerate(new)
     ]
     if rows:
-        await connection.execute(insert(tallies), rows)
+        await connection.execute(insert(tallies).values(owner=text(ME)), rows)
 
 
 async def apply(connection: Connection, changes: Changes) -> bool:
@@ -135,6 +142,7 @@ async def read(connection: Connection, batch_ids: Collection[UUID]) -> list[Tall
     rows = await sql(
         connection,
         f"""SELECT batch_id, judge_id, name, entrypoint, pause, retry_at, workers, held_to, priced,
+                   {IS_MINE} AS is_mine, owner IS NOT NULL AND NOT {IS_ATTENDED} AS abandoned,
                    {", ".join(_COUNTS)}
             FROM tallies JOIN judges ON judges.id = judge_id, LATERAL (
                 SELECT count(*) AS workers, sum(held_to) AS held_to FROM lanes
@@ -143,20 +151,26 @@ async def read(connection: Connection, batch_ids: Collection[UUID]) -> list[Tall
             WHERE batch_id = ANY(:ids) ORDER BY position""",
         ids=list(batch_ids),
     )
-    return [
-        Tally(
-            TallyKey(row.batch_id, row.judge_id),
-            row.name,
-            row.entrypoint,
-            Counts(*row[-len(_COUNTS) :]),
-            Pause(**row.pause) if row.pause else None,
-            row.retry_at is not None,
-            row.workers,
-            row.held_to,
-            row.priced,
-        )
-        for row in rows
-    ]
+    return list(map(_tally, rows))
+
+
+def _tally(row: Any) -> Tally:
+    pause, resumes_by_itself = row.pause and Pause(**row.pause), row.retry_at is not None
+    if row.abandoned and (not pause or resumes_by_itself):
+        pause, resumes_by_itself = INTERRUPTED, False
+    return Tally(
+        TallyKey(row.batch_id, row.judge_id),
+        row.name,
+        row.entrypoint,
+        Counts(*row[-len(_COUNTS) :]),
+        pause,
+        resumes_by_itself,
+        row.workers,
+        row.held_to,
+        row.priced,
+        row.is_mine,
+        row.abandoned,
+    )
 
 
 async def set_pause(
@@ -167,15 +181,36 @@ async def set_pause(
     await _update(connection, key, pause=asdict(pause), retry_at=retry_at)
 
 
-async def resume(connection: Connection, key: TallyKey, priced: bool, rerouted: bool) -> None:
-    """If it was `rerouted`, the pairs whose answers were kept aside until now are asked again."""
-    again = {"resumed_at": func.now()} if rerouted else {}
-    await _update(connection, key, pause=None, retry_at=None, priced=priced, **again)
+async def pause_until_resumed(connection: Connection, key: TallyKey, pause: Pause) -> None:
+    """One that waits to be resumed already keeps its reason."""
+    running = tallies.c.pause.is_(None) | tallies.c.retry_at.is_not(None)
+    await _update(connection, key, running, pause=asdict(pause), retry_at=None)
 
 
-async def _update(connection: Connection, key: TallyKey, **values: object) -> None:
+async def can_leave_to_servers(connection: Connection, share: Tally) -> bool:
+    """Whether we are a server, whose workers may come later, or some server's worker is there."""
+    ((is_server, server_is_up),) = await sql(
+        connection, f"SELECT {IS_MINE}, {IS_ATTENDED} FROM (SELECT NULL::text) AS server(owner)"
+    )
+    return bool(is_server or (server_is_up and share.workers))
+
+
+async def resume(connection: Connection, share: Tally, priced: bool | None) -> None:
+    """It becomes ours, unless we lack its judge, and so cannot say whether that is `priced`."""
+    values: dict[str, object] = {"pause": None, "retry_at": None, "owner": None}
+    if priced is not None:
+        values |= {"owner": text(ME), "priced": priced}
+    if share.pause and share.pause.model:
+        # The provider may have gone back, so the pairs that were kept aside are asked again.
+        values["resumed_at"] = func.now()
+    await _update(connection, share.key, **values)
+
+
+async def _update(
+    connection: Connection, key: TallyKey, *conditions: ColumnElement[bool], **values: object
+) -> None:
     statement = update(tallies).where(
-        tallies.c.batch_id == key.batch_id, tallies.c.judge_id == key.judge_id
+        tallies.c.batch_id == key.batch_id, tallies.c.judge_id == key.judge_id, *conditions
     )
     await connection.execute(statement.values(values))
     await signal(connection, key.batch_id)

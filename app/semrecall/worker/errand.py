@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 from semrecall.core.answers import Answer, Failure, Grade, Pair, Remedy, Usage
 from semrecall.core.rubric import Rubric
@@ -24,6 +24,8 @@ from semrecall.worker.rate_limit import Pacer
 PROBE = Pair("Is this working?", "Yes.")
 """Tells a pair that always fails from an outage."""
 MOST_PICKS = 6
+_OF_ONE_WORKER = {"not_ready", "model_unavailable", "bad_key", "forbidden", "quota", "not_found"}
+"""Failures that a worker with another key, or on another machine, may not have."""
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
@@ -46,6 +48,14 @@ class Outfit:
 class _InterruptedError(Exception):
     def __init__(self, answer: Failure | None = None) -> None:
         self.answer = answer
+
+
+def _is_of_one_worker(answer: Answer | None) -> TypeGuard[Failure]:
+    return (
+        isinstance(answer, Failure)
+        and answer.remedy is Remedy.PAUSE_JUDGE
+        and answer.error in _OF_ONE_WORKER
+    )
 
 
 class Errand:
@@ -94,6 +104,13 @@ class Errand:
             for piece, answer in zip(self._asked, self._pack.answers, strict=True)
             if isinstance(answer, Grade) and len(self._pieces[piece.passage]) > 1
         }
+
+    @property
+    def setup_failure(self) -> Failure | None:
+        return next((a for a in self.answers.values() if _is_of_one_worker(a)), None)
+
+    def forget_setup_failure(self) -> None:
+        self.answers = {k: None if _is_of_one_worker(a) else a for k, a in self.answers.items()}
 
     def recall(self) -> None:
         """Make no further call. One that is in flight goes on, as it is paid for."""

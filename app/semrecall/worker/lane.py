@@ -25,6 +25,7 @@ from semrecall.store.queue import backlog, budgets, jobs, lanes, owed
 from semrecall.store.queue.lanes import LockedLane
 from semrecall.store.queue.owed import Job
 from semrecall.store.signals import POLL_SECONDS, signal, until
+from semrecall.store.tallies import TallyKey
 from semrecall.worker.circuit_breaker import CircuitBreaker
 from semrecall.worker.errand import Errand, Outfit
 from semrecall.worker.funding import Funding, fund
@@ -40,6 +41,8 @@ _BATCHES_A_ROUND = 16
 _GRACE_SECONDS = 3.0
 """Whatever held us up for this long may have held others up. They get as long to check in."""
 _GIVE_UP_SECONDS = 20.0
+_UNFIT_SECONDS = 30.0
+"""For how long a worker whose own key or model fails leaves the lane to the others."""
 
 _log = logging.getLogger(__name__)
 
@@ -73,8 +76,12 @@ class Lane:
         self._top_ups: list[tuple[Errand, asyncio.Future[bool]]] = []
         self._shared_overrun_usd = 0.0
         self._workers = 1
+        self._serving = False
+        self._unfit_until = -math.inf
         self._check_at = 0.0
         self._feed_due = True
+        self._fed: set[TallyKey] = set()
+        """Those that we have fed since the last check-up, and so know to be running."""
         self._taken_since_feed = 0
         self._last_failed = self._last_worked = self._grace_until = -math.inf
 
@@ -128,6 +135,8 @@ class Lane:
                 # This transaction's now() is old, and so would be any heartbeat that it wrote.
                 self._wake.set()
                 return
+            if any(errand.setup_failure for errand in finished):
+                await self._leave_to_others(lane, finished)
             settlement = await settle(lane, finished)
             if settlement.pauses:
                 self._outfit.breaker.distrust()
@@ -148,10 +157,29 @@ class Lane:
             task = asyncio.create_task(self._see_through(errand))
             self._running[errand.job.id] = (errand, task)
 
+    async def _leave_to_others(self, lane: LockedLane, finished: Sequence[Errand]) -> None:
+        """Another worker's key may be good, so only the lane's last worker pauses a batch."""
+        was_serving, self._unfit_until = self._serving, time.monotonic() + _UNFIT_SECONDS
+        self._outfit.breaker.distrust()
+        await self._check_up(lane)
+        if self._workers > 1:
+            for errand in finished:
+                if (failure := errand.setup_failure) and was_serving:
+                    was_serving = False
+                    _log.warning("leaving a judge to the other workers: %s", failure.detail)
+                errand.forget_setup_failure()
+            await signal(lane.connection, self._entrypoint)
+
     async def _check_up(self, lane: LockedLane) -> None:
         self._check_at = time.monotonic() + POLL_SECONDS
-        self._feed_due = True
-        self._workers = await lanes.check_in(lane, self._worker_id, self._outfit.pacer.held_to)
+        self._feed_due, self._fed = True, set()
+        others, wanted = await lanes.look_around(lane, self._worker_id)
+        self._workers = others + 1
+        self._serving = wanted and not (others and time.monotonic() < self._unfit_until)
+        if self._serving:
+            await lanes.check_in(lane, self._worker_id, self._outfit.pacer.held_to)
+        else:
+            await lanes.check_out(lane.connection, self._worker_id, self._entrypoint)
         self._shared_overrun_usd = await budgets.share_overrun(lane, self._outfit.overrun_usd)
         self._outfit.overrun_usd = max(self._outfit.overrun_usd, self._shared_overrun_usd)
         errands = [errand for errand, _ in self._running.values()]
@@ -159,7 +187,7 @@ class Lane:
         stopped = await budgets.stopped(lane, {errand.job.payer for errand in errands})
         surplus = -(self._outfit.pacer.room or 0) - 2
         for errand in reversed(errands):
-            if self._context.stopping.is_set() or errand.job.payer in stopped:
+            if self._context.stopping.is_set() or not self._serving or errand.job.payer in stopped:
                 errand.recall()
             elif surplus > 0 and errand.is_unstarted:
                 errand.recall()
@@ -170,6 +198,7 @@ class Lane:
         if self._feed_due and not self._context.stopping.is_set():
             self._feed_due, self._taken_since_feed = False, 0
             hungry = await backlog.hungry(lane, self._window // 2, _BATCHES_A_ROUND)
+            self._fed |= {tally.key for tally in hungry}
         await self._learn_rubrics(lane, [tally.key.judge_id for tally in hungry])
         funding = await fund(
             lane,
@@ -204,10 +233,16 @@ class Lane:
         pairs = {key: pair for job in picked for key, pair in job.pairs.items()}
         texts = {key: split(self._config, pair.passage) for key, pair in pairs.items()}
         known = await pieces.read(lane.connection, texts)
-        return [Errand(j, self._rubrics[j.payer.judge_id], self._outfit, known) for j in picked]
+        errands = [Errand(j, self._rubrics[j.payer.judge_id], self._outfit, known) for j in picked]
+        # A killed program's jobs are still in the queue. They go back to their batches unasked.
+        stopped = await budgets.stopped(lane, {job.payer for job in picked} - self._fed)
+        for errand in errands:
+            if errand.job.payer in stopped:
+                errand.recall()
+        return errands
 
     def _room(self, settled: int) -> int:
-        if self._context.stopping.is_set():
+        if self._context.stopping.is_set() or not self._serving:
             return 0
         # An answer that came in during this round may yet pause the judge.
         held = len(self._running) + len(self._finished) - settled

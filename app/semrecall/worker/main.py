@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from uuid import UUID, uuid4
@@ -53,28 +54,41 @@ async def _work(context: Context) -> None:
             await lanes.check_out(connection, worker_id)
 
 
-class _Unopened:
-    """Stands in for a judge that could not be opened, so that its batches say why they wait."""
+class _KeyedJudge:
+    """Opened again when its key changes, as in a notebook. Without a key, it says so."""
 
-    def __init__(self, error: SetupError) -> None:
-        self._failure = Failure(
-            "not_ready", f"{error}. Then restart and resume.", Remedy.PAUSE_JUDGE
-        )
+    def __init__(self, config: JudgeConfig) -> None:
+        self._config = config
+        self._by_key: dict[str | None, Judge | Failure] = {}
+        self._opening = asyncio.Lock()
+
+    async def open(self) -> Judge | Failure:
+        key = os.environ.get(self._config.key_variable or "")
+        async with self._opening:
+            if key not in self._by_key:
+                try:
+                    self._by_key[key] = await open_judge(self._config)
+                except SetupError as error:
+                    _log.warning("%s", error)
+                    detail = f"{error}. Then resume; a server or worker needs a restart first."
+                    self._by_key[key] = Failure("not_ready", detail, Remedy.PAUSE_JUDGE)
+        return self._by_key[key]
 
     async def ask(self, pairs: Sequence[Pair], rubric: Rubric) -> list[Answer]:
-        return [self._failure] * len(pairs)
+        judge = await self.open()
+        if isinstance(judge, Failure):
+            return [judge] * len(pairs)
+        return await judge.ask(pairs, rubric)
 
     async def aclose(self) -> None:
-        pass
+        for judge in self._by_key.values():
+            if not isinstance(judge, Failure):
+                await judge.aclose()
 
 
 async def _serve(context: Context, worker_id: UUID, config: JudgeConfig, closer: Closer) -> int:
-    judge: Judge
-    try:
-        judge = await open_judge(config)
-    except SetupError as error:
-        _log.warning("%s", error)
-        judge = _Unopened(error)
+    judge = _KeyedJudge(config)
+    await judge.open()
     lane = Lane(context, worker_id, config, judge, closer.wake)
     stopping = asyncio.create_task(context.stopping.wait())
     stopping.add_done_callback(lambda _: lane.nudge())

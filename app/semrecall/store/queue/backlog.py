@@ -9,6 +9,7 @@ from sqlalchemy import insert
 from semrecall.store.database import Connection, sql
 from semrecall.store.labels import LabelKey
 from semrecall.store.models import IS_ACCEPTED
+from semrecall.store.owners import IS_MINE
 from semrecall.store.queue.lanes import LockedLane
 from semrecall.store.tables import backlog
 from semrecall.store.tallies import TallyKey
@@ -60,9 +61,10 @@ async def add(
 async def hungry(lane: LockedLane, most_owed: int, limit: int) -> list[Hungry]:
     rows = await sql(
         lane.connection,
-        """SELECT batch_id, judge_id, owed, priority
+        f"""SELECT batch_id, judge_id, owed, priority
            FROM batches JOIN tallies ON batch_id = batches.id JOIN judges ON judge_id = judges.id
-           WHERE state = 'open' AND entrypoint = :entrypoint AND (pause IS NULL OR retry_at < now())
+           WHERE state = 'open' AND entrypoint = :entrypoint AND {IS_MINE}
+             AND (pause IS NULL OR retry_at < now())
              AND owed <= :most_owed AND total - cached - judged - failed - skipped > owed
            ORDER BY priority DESC, owed, number LIMIT :limit""",
         entrypoint=lane.entrypoint,

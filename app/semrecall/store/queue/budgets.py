@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from semrecall.store.database import Connection, sql
+from semrecall.store.owners import IS_ATTENDED
 from semrecall.store.queue.lanes import LockedLane
 from semrecall.store.tallies import TallyKey
 
@@ -60,13 +61,14 @@ async def read(connection: Connection, budget_ids: Collection[UUID]) -> dict[UUI
 
 
 async def stopped(lane: LockedLane, keys: Collection[TallyKey]) -> set[TallyKey]:
-    """Those of the tallies that may make no call now: paused, cancelled or purged."""
+    """Those of the tallies that may make no call now: paused, abandoned, cancelled or purged."""
     if not keys:
         return set()
     rows = await sql(
         lane.connection,
-        """SELECT batch_id, judge_id FROM tallies JOIN batches ON batch_id = id
-           WHERE id = ANY(:ids) AND state = 'open' AND (pause IS NULL OR retry_at < now())""",
+        f"""SELECT batch_id, judge_id FROM tallies JOIN batches ON batch_id = id
+           WHERE id = ANY(:ids) AND state = 'open' AND (pause IS NULL OR retry_at < now())
+             AND {IS_ATTENDED}""",
         ids=[key.batch_id for key in keys],
     )
     return set(keys) - {TallyKey(*row) for row in rows}

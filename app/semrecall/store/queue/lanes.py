@@ -6,6 +6,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from semrecall.store.database import Connection, sql
+from semrecall.store.owners import IS_MINE, ME
 
 SILENCE = timedelta(seconds=10)
 """A worker not heard from for this long is taken for dead, and its jobs are taken over."""
@@ -42,32 +43,51 @@ async def all_entrypoints(connection: Connection) -> list[str]:
     return [row[0] for row in await sql(connection, "SELECT DISTINCT entrypoint FROM judges")]
 
 
-async def check_in(lane: LockedLane, worker_id: UUID, held_to: float | None) -> int:
-    """Say that this worker serves the lane, and how fast if held back. Returns how many do."""
-    rows = await sql(
+async def look_around(lane: LockedLane, worker_id: UUID) -> tuple[int, bool]:
+    """How many other workers serve the lane, and whether ours is wanted there.
+
+    A client's worker is wanted only while a batch of its own waits for the judge.
+    """
+    ((others, wanted),) = await sql(
         lane.connection,
-        """WITH others AS (
-               SELECT worker_id, seen_at > now() - :silence ::interval AS alive FROM lanes
-               WHERE entrypoint = :entrypoint AND worker_id <> :worker_id
-           ), forgotten AS (
-               DELETE FROM lanes WHERE entrypoint = :entrypoint
-               AND worker_id IN (SELECT worker_id FROM others WHERE NOT alive)
-           ), seen AS (
-               INSERT INTO lanes (entrypoint, worker_id, held_to)
-               VALUES (:entrypoint, :worker_id, :held_to)
-               ON CONFLICT (entrypoint, worker_id) DO UPDATE SET seen_at = now(), held_to = :held_to
-           )
-           SELECT count(*) + 1 FROM others WHERE alive""",
+        f"""WITH forgotten AS (
+               DELETE FROM lanes WHERE entrypoint = :entrypoint AND worker_id <> :worker_id
+               AND seen_at <= now() - :silence ::interval)
+           SELECT count(*), {ME} IS NULL OR EXISTS (
+               SELECT FROM batches JOIN tallies ON batch_id = batches.id
+               JOIN judges ON judge_id = judges.id
+               WHERE state = 'open' AND entrypoint = :entrypoint AND {IS_MINE}
+                 AND (pause IS NULL OR retry_at IS NOT NULL OR owed > 0)
+                 AND total > cached + judged + failed + skipped)
+           FROM lanes WHERE entrypoint = :entrypoint AND worker_id <> :worker_id
+             AND seen_at > now() - :silence ::interval""",
         entrypoint=lane.entrypoint,
         worker_id=worker_id,
-        held_to=held_to,
         silence=SILENCE,
     )
-    return int(rows[0][0])
+    return others, wanted
 
 
-async def check_out(connection: Connection, worker_id: UUID) -> None:
-    await sql(connection, "DELETE FROM lanes WHERE worker_id = :id", id=worker_id)
+async def check_in(lane: LockedLane, worker_id: UUID, held_to: float | None) -> None:
+    """Say that this worker serves the lane, and how fast if it is held back."""
+    await sql(
+        lane.connection,
+        """INSERT INTO lanes (entrypoint, worker_id, held_to) VALUES (:entrypoint, :id, :held_to)
+           ON CONFLICT (entrypoint, worker_id) DO UPDATE SET seen_at = now(), held_to = :held_to""",
+        entrypoint=lane.entrypoint,
+        id=worker_id,
+        held_to=held_to,
+    )
+
+
+async def check_out(connection: Connection, worker_id: UUID, entrypoint: str | None = None) -> None:
+    """Of one lane, or of all."""
+    await sql(
+        connection,
+        "DELETE FROM lanes WHERE worker_id = :id AND entrypoint = coalesce(:lane, entrypoint)",
+        id=worker_id,
+        lane=entrypoint,
+    )
 
 
 async def book_time(connection: Connection, entrypoint: str, seconds: float) -> float:
