@@ -71,6 +71,7 @@ for command in (
     worker.worker,
     backup.backup,
     backup.restore,
+    backup.wipe,
 ):
     app.command(command.__name__.removesuffix("_"), cls=Command)(with_groups(command))
 

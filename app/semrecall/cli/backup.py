@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from semrecall.cli.options import DataDir, reporting_errors
+from semrecall.core.errors import InvalidInputError, SetupError
 
 if TYPE_CHECKING:
     from semrecall.services.context import Context
@@ -28,6 +29,30 @@ def restore(
     from semrecall.services import backup
 
     typer.echo(f"Restored {_transfer(backup.restore, file, data_dir)}.")
+
+
+@reporting_errors()
+def wipe(data_dir: DataDir = None) -> None:
+    """Remove every trace of purged texts from the embedded database's files. All else stays.
+
+    Run it after `semrecall delete --purge`, while nothing else uses the data folder. It needs
+    space for a second copy of the database.
+    """
+    from semrecall.settings import Settings
+    from semrecall.store.embedded import EmbeddedPostgres
+
+    settings = Settings.load(data_dir=data_dir)
+    if settings.database_url:
+        raise InvalidInputError(
+            "SEMRECALL_DATABASE_URL is set, and only the embedded database can be wiped. For "
+            "another server, run `semrecall backup`, then `semrecall restore` into a new server, "
+            "and delete the old one with its backups"
+        )
+    try:
+        EmbeddedPostgres(settings.data_dir).wipe()
+    except OSError as error:
+        raise SetupError(f"the wipe did not finish: {error}") from None
+    typer.echo(f"Wiped. {settings.data_dir} holds no trace of what was purged.")
 
 
 def _transfer(

@@ -3,7 +3,7 @@
 import asyncio
 
 from semrecall.services.context import Context
-from semrecall.store import disk, figures
+from semrecall.store import figures
 from semrecall.store.database import DATABASE_ERRORS, is_disk_full, is_outage
 from semrecall.store.figures import Figures
 
@@ -11,7 +11,7 @@ __all__ = ["Figures", "describe_outage", "find_trouble", "read_figures"]
 
 _PATIENCE_SECONDS = 5
 _UNAVAILABLE = "the database is unavailable; try again"
-_FULL = f"{disk.FULL}; free some space, and all goes on"
+_FULL = "the database's disk is full; free some space and try again"
 
 
 async def find_trouble(context: Context) -> str | None:

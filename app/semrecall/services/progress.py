@@ -14,11 +14,14 @@ from semrecall.schemas.batches import Batch, FailureCount, JudgeProgress, LabelC
 from semrecall.schemas.values import Page
 from semrecall.services import paging
 from semrecall.services.context import Context
-from semrecall.store import batches, datasets, tallies
+from semrecall.store import batches, datasets, disk, tallies
 from semrecall.store.batches import StoredBatch
 from semrecall.store.database import Connection
 from semrecall.store.signals import POLL_SECONDS, until
-from semrecall.store.tallies import Counts, Tally
+from semrecall.store.tallies import Counts, Pause, Tally
+
+_FULL = Pause("disk_full", "The database's disk is full. Free some space, and it goes on.")
+"""This pause cannot be stored."""
 
 _PASSING_ERRORS = {"worker_lost", *(code for code in FAILURES if FAILURES[code][0] is Remedy.RETRY)}
 
@@ -48,7 +51,7 @@ async def follow(context: Context, batch_id: UUID, show: Callable[[Batch], None]
 
 async def read_batch(connection: Connection, batch_id: UUID) -> Batch:
     batch = await batches.get(connection, batch_id)
-    shares = await tallies.read(connection, [batch_id])
+    shares = await _read_shares(connection, [batch_id])
     found = _describe(batch, shares)
     if not (found.labels.failed and found.status in ("partial", "paused")):
         return found
@@ -87,6 +90,13 @@ async def find_batch(context: Context, given: str) -> UUID:
     return found[0]
 
 
+async def _read_shares(connection: Connection, batch_ids: Sequence[UUID]) -> list[Tally]:
+    shares = await tallies.read(connection, batch_ids)
+    if any(share.counts.pending for share in shares) and await disk.is_reported_full(connection):
+        return [s if s.pause else replace(s, pause=_FULL, resumes_by_itself=True) for s in shares]
+    return shares
+
+
 async def list_batches(
     context: Context, dataset: str | None, cursor: str | None, limit: int
 ) -> Page[Batch]:
@@ -94,7 +104,7 @@ async def list_batches(
     async with context.database.snapshot() as connection:
         dataset_id = (await datasets.get(connection, dataset)).id if dataset else None
         found = await batches.page(connection, dataset_id, before, limit + 1)
-        shares = await tallies.read(connection, [batch.id for batch in found])
+        shares = await _read_shares(connection, [batch.id for batch in found])
     items = [_describe(b, [s for s in shares if s.key.batch_id == b.id]) for b in found]
     return paging.page(items, [(batch.number,) for batch in found], limit)
 

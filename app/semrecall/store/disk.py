@@ -7,7 +7,6 @@ Postgres keeps in memory and shows to all.
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-FULL = "the database's disk is full"
 _NAME = "semrecall, disk full at "
 _REMEMBERED_SECONDS = 5
 """A worker that cannot store its answers tries again well within this."""

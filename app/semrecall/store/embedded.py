@@ -22,7 +22,7 @@ from typing import IO
 
 import psutil
 
-from semrecall.core.errors import SetupError
+from semrecall.core.errors import ConflictError, NotFoundError, SetupError
 
 MAJOR_VERSION = 18
 _SOCKET = ".s.PGSQL.5432"
@@ -42,6 +42,7 @@ class EmbeddedPostgres:
     def __init__(self, data_dir: Path) -> None:
         self._home = data_dir.expanduser().resolve()
         self._cluster = self._home / "postgres"
+        self._replaced = self._home / "postgres.old"
         self._log = self._home / "postgres.log"
         # A socket's path may be about 100 bytes, so it cannot be under the data folder.
         name = hashlib.sha256(os.fsencode(self._home)).hexdigest()[:16]
@@ -71,9 +72,59 @@ class EmbeddedPostgres:
         with self._turn(), self._membership as membership, suppress(BlockingIOError):
             self._membership = None
             fcntl.flock(membership, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if self._is_running():
-                self._stop()
-            shutil.rmtree(self._sockets, ignore_errors=True)
+            self._shut_down()
+
+    def wipe(self) -> None:
+        """Copy the rows into a new cluster, and delete the old one and its log.
+
+        Deleted rows live on in tables, indexes, statistics, the write-ahead log and files that a
+        crash left behind. A copy has none of those.
+        """
+        if not (self._cluster.exists() or self._replaced.exists()):
+            raise NotFoundError(f"{self._home} holds no embedded database")
+        fresh = EmbeddedPostgres(self._home / "wiping")
+        with self._turn(), (self._home / "members.lock").open("a") as membership:
+            try:
+                fcntl.flock(membership, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConflictError(
+                    f"another process is using {self._home}. Stop every server, command and "
+                    f"notebook that does, and then wipe"
+                ) from None
+            fresh._discard()
+            try:
+                self._start()
+                shutil.rmtree(self._replaced, ignore_errors=True)
+                fresh._home.mkdir(mode=0o700)
+                fresh._start()
+                self._copy_into(fresh)
+                fresh._shut_down()
+                self._shut_down()
+                self._cluster.rename(self._replaced)
+                fresh._cluster.rename(self._cluster)
+            finally:
+                self._shut_down()
+                fresh._discard()
+            shutil.rmtree(self._replaced)
+            self._log.unlink(missing_ok=True)
+
+    def _copy_into(self, other: "EmbeddedPostgres") -> None:
+        dump = [str(program("pg_dump")), "--no-statistics", self.url]
+        load = [str(program("psql")), "-Xq", "-vON_ERROR_STOP=1", "-f-", "-cANALYZE", other.url]
+        with subprocess.Popen(dump, env={}, stdout=subprocess.PIPE) as dumping:
+            loading = subprocess.run(load, env={}, stdin=dumping.stdout, stdout=subprocess.DEVNULL)
+        if dumping.returncode or loading.returncode:
+            raise SetupError("the database could not be copied, so it was left as it was")
+
+    def _discard(self) -> None:
+        self._shut_down()
+        if self._home.exists():
+            shutil.rmtree(self._home)
+
+    def _shut_down(self) -> None:
+        if self._is_running():
+            self._stop()
+        shutil.rmtree(self._sockets, ignore_errors=True)
 
     def is_full(self) -> bool:
         return shutil.disk_usage(self._home).free < _LEAST_FREE_BYTES
@@ -91,7 +142,10 @@ class EmbeddedPostgres:
     def _start(self) -> None:
         self._make_socket_folder()
         if not self._cluster.exists():
-            self._create()
+            if self._replaced.exists():
+                self._replaced.rename(self._cluster)  # a wipe was cut short
+            else:
+                self._create()
         found = (self._cluster / "PG_VERSION").read_text().strip()
         if found != str(MAJOR_VERSION):
             raise SetupError(
