@@ -129,7 +129,8 @@ class Database:
                     raise BusyError("another request holds what this one needs") from None
                 if writes and is_disk_full(error):
                     with suppress(*DATABASE_ERRORS):
-                        await disk.report_full(connection)
+                        async with self._health.connect() as aside:
+                            await disk.report_full(aside)
                 raise
         if request and writes:
             request.has_stored = True

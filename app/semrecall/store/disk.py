@@ -1,7 +1,7 @@
 """Tells every process on a database that its disk is full, without writing to it.
 
-A connection whose write failed for lack of space puts the time into its `application_name`, which
-Postgres keeps in memory and shows to all.
+A process whose write failed for lack of space puts the time into a connection's `application_name`,
+which Postgres keeps in memory and shows to all.
 """
 
 from sqlalchemy import text
@@ -13,14 +13,14 @@ _REMEMBERED_SECONDS = 5
 
 
 async def report_full(connection: AsyncConnection) -> None:
-    async with connection.begin():
-        await connection.execute(
-            text(
-                """SELECT set_config('application_name',
-                                     :name || floor(extract(epoch FROM now())), false)"""
-            ),
-            {"name": _NAME},
-        )
+    """Give it a connection in autocommit, whose name nothing else relies on."""
+    await connection.execute(
+        text(
+            """SELECT set_config('application_name',
+                                 :name || floor(extract(epoch FROM now())), false)"""
+        ),
+        {"name": _NAME},
+    )
 
 
 async def is_reported_full(connection: AsyncConnection) -> bool:
