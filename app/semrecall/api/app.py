@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+import asyncio
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -8,6 +9,7 @@ from prometheus_client import CollectorRegistry
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from semrecall.api.bodies import PARSED_AT_ONCE
 from semrecall.api.observe import Observed
 from semrecall.api.problems import handle_errors
 from semrecall.api.routes import batches, cache, datasets, labels, operations, reports, review
@@ -33,6 +35,7 @@ def create_app(context: Context) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.context = context
+    app.state.parsing = asyncio.Semaphore(PARSED_AT_ONCE)
     app.state.registry = CollectorRegistry()
     app.add_middleware(Observed, registry=app.state.registry)
     app.add_middleware(_never_framed)

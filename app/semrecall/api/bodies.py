@@ -18,6 +18,8 @@ from semrecall.schemas.batches import BatchRequest
 from semrecall.schemas.labels import JudgeRequest
 from semrecall.settings import Settings
 
+PARSED_AT_ONCE = 2
+"""More would be no faster, and would take the threads that small requests need too."""
 _IN_A_THREAD_FROM = 100_000
 _INFLATE_STEP = 1 << 20
 
@@ -67,11 +69,14 @@ def _too_large(limit: int) -> HTTPException:
     )
 
 
-async def parse_body(body: bytearray, model: Any, settings: Settings) -> Any:
+async def parse_body(
+    body: bytearray, model: Any, settings: Settings, turns: asyncio.Semaphore
+) -> Any:
     """Empties `body`. A large one is parsed aside, so that other requests go on."""
     if len(body) < _IN_A_THREAD_FROM:
         return _parse(body, model, settings)
-    return await asyncio.to_thread(_parse, body, model, settings)
+    async with turns:
+        return await asyncio.to_thread(_parse, body, model, settings)
 
 
 _adapter = cache(TypeAdapter[Any])

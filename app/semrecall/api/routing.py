@@ -28,9 +28,9 @@ class _Route(APIRoute):
             check_access(request, settings, writes)
             if model:
                 body = await read_body(request, settings)
-                request = _Parsed(
-                    request, await parse_body(body, model, settings) if body else None
-                )
+                turns = request.app.state.parsing
+                parsed = await parse_body(body, model, settings, turns) if body else None
+                request = _Parsed(request, parsed)
             return await handle(request)
 
         return guarded

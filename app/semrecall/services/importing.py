@@ -37,7 +37,7 @@ async def import_labels(context: Context, name: str, request: ImportRequest) -> 
 
 
 def _parts(grades: _Grades) -> Iterator[_Grades]:
-    """A million labels in one statement would hold up the worker in this process."""
+    """A million labels in one statement would hold up the event loop."""
     part: _Grades = {}
     size = 0
     for query_id, graded in grades.items():

@@ -23,7 +23,7 @@ from semrecall.store.datasets import Dataset
 from semrecall.store.imported import ImportedLabel
 from semrecall.store.labels import LabelKey
 from semrecall.store.pieces import PartlyJudged
-from semrecall.store.raters import PanelJudge, Raters, Source
+from semrecall.store.raters import PanelJudge, Raters
 
 _RULES_KEPT = 32
 
@@ -147,7 +147,8 @@ async def load(
             # The piece that failed might have been the relevant one.
             grades[cell] = grade if grade >= seat.relevant_from else MISSING
     for row, source in enumerate(who.sources, len(who.judges)):
-        grades[row], columns = await _source_grades(connection, source, lists)
+        stored = await imported.read(connection, source, [ranked.query_id for ranked in lists])
+        grades[row], columns = await asyncio.to_thread(_source_grades, stored, lists)
         lapsed[row, columns] = True
     votes = Votes(seats, grades, [ranked.query_id for ranked in lists], offsets)
     cut = [cell for cell, found in partly.items() if not found.failed]
@@ -188,11 +189,10 @@ def _on_scale(grades: Grades, seat: Rater) -> Grades:
     return grades
 
 
-async def _source_grades(
-    connection: Connection, source: Source, lists: Sequence[CandidateList]
+def _source_grades(
+    stored: imported.ByQuery, lists: Sequence[CandidateList]
 ) -> tuple[list[int], list[int]]:
     """With the columns whose label has lapsed."""
-    stored = await imported.read(connection, source, [ranked.query_id for ranked in lists])
     grades: list[int] = []
     lapsed: list[int] = []
     for ranked in lists:

@@ -1,5 +1,6 @@
 """A dataset's candidate lists. A list never changes: a revision retires it and adds another."""
 
+import asyncio
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import insert
@@ -25,7 +26,7 @@ async def put(
         all=drop_others,
         query_ids=[ranked.query_id for ranked in lists],
     )
-    digests = {ranked.query_id: ranked.digest() for ranked in lists}
+    digests = await asyncio.to_thread(lambda: {r.query_id: r.digest() for r in lists})
     kept = {row.query_id for row in rows if digests.get(row.query_id) == row.digest}
     retired = [row.id for row in rows if row.query_id not in kept]
     added = [ranked for ranked in lists if ranked.query_id not in kept]

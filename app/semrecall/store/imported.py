@@ -95,10 +95,11 @@ async def read_sampled(connection: Connection, sources: Sequence[Source]) -> lis
     return [SampledLabel(*row) for row in rows]
 
 
-async def read(
-    connection: Connection, source: Source, query_ids: Collection[str]
-) -> dict[str, Iterator[tuple[str, int, bytes | None, bytes | None]]]:
-    """By query id: each document id, with its label's fields. An object each would be slow."""
+ByQuery = dict[str, Iterator[tuple[str, int, bytes | None, bytes | None]]]
+"""By query id: each document id, with its label's fields. An object each would be slow."""
+
+
+async def read(connection: Connection, source: Source, query_ids: Collection[str]) -> ByQuery:
     rows = await sql(
         connection,
         """SELECT query_id, array_agg(doc_id), array_agg(grade), array_agg(query_hash),

@@ -1,5 +1,7 @@
 """Queries and passages, each stored once under its hash."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from semrecall.store.database import Connection, sql
@@ -9,7 +11,7 @@ _CHUNK = 10_000
 
 async def save(connection: Connection, texts: Mapping[bytes, str]) -> None:
     # Sorted, so that two submissions with texts in common wait in line and cannot deadlock.
-    ordered = sorted(texts)
+    ordered = await asyncio.to_thread(_sorted, texts)
     for start in range(0, len(ordered), _CHUNK):
         rows = await sql(
             connection,
@@ -25,6 +27,14 @@ async def save(connection: Connection, texts: Mapping[bytes, str]) -> None:
                 hashes=new,
                 bodies=[texts[text_hash] for text_hash in new],
             )
+
+
+def _sorted(hashes: Collection[bytes]) -> list[bytes]:
+    """In parts, since one sort of a million would hold the GIL for most of a second."""
+    parts = defaultdict[bytes, list[bytes]](list)
+    for text_hash in hashes:
+        parts[text_hash[:1]].append(text_hash)
+    return [text_hash for first in sorted(parts) for text_hash in sorted(parts[first])]
 
 
 async def read(connection: Connection, hashes: Collection[bytes]) -> dict[bytes, str]:
