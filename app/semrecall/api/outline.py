@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_STEP = 2**20
+_STEP = 2**16
+"""Each step holds the GIL, which the event loop may need hundreds of times for one request."""
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'",:[{}'))
 _SCORES = re.compile(rb'"scores"\s*:\s*\[')
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 def prepare_process() -> None:
     # The default collector would walk the imports, and then a large batch, over and over.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(50_000, 4, 500)
     # Each call in flight is a socket, and the usual soft limit is 256 or 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):

@@ -102,7 +102,9 @@ class Lane:
                         await self._rest()
         self._outfit.pacer.close()
         held = self._finished + [errand for errand, _ in self._running.values()]
-        return sum(isinstance(answer, Grade) for errand in held for answer in errand.answers)
+        return sum(
+            isinstance(answer, Grade) for errand in held for answer in errand.answers.values()
+        )
 
     def nudge(self) -> None:
         """Something has changed: a batch came, went, paused or resumed, or we are to stop."""
