@@ -9,17 +9,15 @@ from sqlalchemy.exc import DBAPIError
 
 from semrecall.client.wire import Wire
 from semrecall.store import locks
-from semrecall.store.database import is_outage
+from semrecall.store.database import Database, is_outage
 from tests.harness import counts, eventually, queries
 
 
 @asynccontextmanager
-async def suspended(database_url, dataset, cache=True):
-    """Holds what a process does that is stopped while it stores its input."""
+async def suspended(database_url, dataset):
+    """Holds a dataset's lock, as a process does that is stopped while it changes it."""
     connection = await asyncpg.connect(database_url)
     try:
-        if cache:
-            await connection.execute("SELECT pg_advisory_lock_shared(hashtextextended('cache', 0))")
         await connection.execute(
             "SELECT pg_advisory_lock(hashtextextended($1, 0))", f"dataset {dataset}"
         )
@@ -34,7 +32,7 @@ def soon(awaitable):
 
 def assert_busy(reply):
     assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
-    assert reply.json()["type"] == "urn:semrecall:busy"
+    assert reply.json()["code"] == "busy"
 
 
 async def test_posts_that_wait_for_one_dataset_stop_nothing_else(start, database_url):
@@ -86,17 +84,59 @@ async def test_request_that_has_stored_something_is_never_called_busy(start, dat
     assert is_outage(raised.value)
 
 
-@pytest.mark.parametrize("cache", [True, False], ids=["a batch", "an import"])
-async def test_purge_behind_a_suspended_process_gives_way_to_others(start, database_url, cache):
+@asynccontextmanager
+async def stopped_before_commit(api, monkeypatch, method, path, body):
+    """A request that has written all its rows, and goes no further."""
+    stopped, going_on = asyncio.Event(), asyncio.Event()
+    begin = Database.transaction
+
+    @asynccontextmanager
+    async def transaction(database, dataset=None):
+        async with begin(database, dataset) as connection:
+            yield connection
+            if dataset and not stopped.is_set():
+                stopped.set()
+                await going_on.wait()
+
+    monkeypatch.setattr(Database, "transaction", transaction)
+    request = asyncio.create_task(api.client.request(method, path, json=body))
+    await soon(stopped.wait())
+    try:
+        yield
+    finally:
+        going_on.set()
+        await request
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        ("POST", "/v1/batches", {"dataset": "d", "queries": queries(3, 2)}),
+        ("PUT", "/v1/datasets/d/runs/r", {"run": {"q0": ["d0"]}}),
+    ],
+    ids=["a batch", "a run"],
+)
+async def test_purge_behind_a_suspended_process_gives_way_to_others(start, monkeypatch, held):
     api = await start(max_wait_seconds=3)
     await api.batch(queries(1, 2))
-    async with suspended(database_url, "d", cache):
+    async with stopped_before_commit(await start(worker=False), monkeypatch, *held):
         purge = asyncio.create_task(api.client.delete("/v1/datasets/d?purge=true"))
         await eventually(api.is_blocked)
         other = await soon(api.batch(queries(1, 5, "o"), dataset="other"))
         assert other["labels"] == counts(judged=5)
+        await soon(api.post("/v1/judge", {"query": "now", "candidates": ["please"]}))
         assert_busy(await soon(purge))
-    assert (await api.call("DELETE", "/v1/datasets/d", purge=True))["removed"]["labels"] == 2
+    await api.call("DELETE", "/v1/datasets/d", purge=True)
+
+
+async def test_suspended_process_loses_its_locks_in_the_end(start, monkeypatch):
+    api, other = await start(), await start(worker=False)
+    monkeypatch.setattr("semrecall.store.database._SUSPENDED_AFTER", "2s")
+    held = "POST", "/v1/batches", {"dataset": "d", "queries": queries(3, 2)}
+    async with stopped_before_commit(other, monkeypatch, *held):
+        monkeypatch.setattr("semrecall.store.database._SUSPENDED_AFTER", "2min")
+        assert (await api.batch(queries(1, 2)))["labels"] == counts(judged=2)
+    assert len(await api.all("/v1/datasets/d/queries")) == 1
 
 
 async def test_client_sends_any_request_again_for_as_long_as_the_server_is_busy(

@@ -4,7 +4,7 @@ from typing import Any
 
 from semrecall.api.outline import count_scores, outlines
 from semrecall.api.problems import call_it
-from semrecall.core.errors import InvalidInputError
+from semrecall.core.errors import TOO_LARGE, InvalidInputError
 from semrecall.settings import Settings
 
 _BESIDE_TEXT = frozenset(["id", "text", "score"])
@@ -80,13 +80,15 @@ class Limits:
     def _too_many(self) -> InvalidInputError:
         return InvalidInputError(
             f"the request has more than {self._settings.max_batch_candidates:,} candidates "
-            f"(SEMRECALL_MAX_BATCH_CANDIDATES); send it in parts"
+            f"(SEMRECALL_MAX_BATCH_CANDIDATES); send it in parts",
+            code=TOO_LARGE,
         )
 
     def _too_many_items(self) -> InvalidInputError:
         return InvalidInputError(
             f"the request has more than {self._objects_allowed:,} hits, ids or labels (four times "
-            f"SEMRECALL_MAX_BATCH_CANDIDATES); raise that, or send it in parts"
+            f"SEMRECALL_MAX_BATCH_CANDIDATES); raise that, or send it in parts",
+            code=TOO_LARGE,
         )
 
 

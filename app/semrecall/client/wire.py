@@ -122,7 +122,7 @@ class Wire:
     def _error(self, reply: httpx.Response, problem: Mapping[str, Any]) -> Exception:
         status, detail, code = reply.status_code, problem.get("detail"), problem.get("code")
         answered = f"{self._server} answered {status} {reply.reason_phrase}"
-        if status == 413 or str(detail).endswith("send it in parts"):
+        if status == 413:
             return InvalidInputError(detail or answered, code=TOO_LARGE)
         if status in (429, 502, 503, 504):
             message = f"{answered}: {detail}" if detail else answered
