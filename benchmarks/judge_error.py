@@ -18,12 +18,13 @@ from benchmarks.public_labels import grades_of, read_qrels, votes_of
 from semrecall.core.accuracy import accuracy
 from semrecall.core.calibration import calibrate
 from semrecall.core.consensus import majority
-from semrecall.core.evaluation import evaluate
+from semrecall.core.data.qrels import Relevance
+from semrecall.core.data.run import Run
+from semrecall.core.evaluation import evaluate_recalls
 from semrecall.core.judge_error import judge_error
 from semrecall.core.learning import MAJORITY
 from semrecall.core.misses_first import HIT, standings
 from semrecall.core.panel import Panel
-from semrecall.core.rankings import Ranking
 from semrecall.core.rubric import GRADED
 from semrecall.core.sampling import Lottery, Sample, stratify, tickets
 from semrecall.core.votes import UNDECIDED
@@ -40,7 +41,7 @@ def search(folder, nprobes):
     corpus, queries = (np.load(folder / f"{n}.npy").astype("f4") for n in ("corpus", "queries"))
 
     def ranked(rows):
-        return {q: Ranking(docs[r[r >= 0]].tolist()) for q, r in zip(query_ids, rows, strict=True)}
+        return Run.from_arrays("run", rows).with_ids(query_ids, docs.tolist())
 
     index = faiss.index_factory(corpus.shape[1], "IVF512,SQ8", faiss.METRIC_INNER_PRODUCT)
     index.train(corpus)
@@ -68,16 +69,15 @@ def review(lottery, panel, relevant, labels):
 
 def trial(truth, run, votes, relevant, options):
     def semantic_recall(verdicts):
-        by_query = dict(zip(truth, verdicts.reshape(-1, K), strict=True))
-        return evaluate(truth, run, by_query, k=K).semantic_recall.mean
+        return evaluate_recalls(truth, run, Relevance(truth, verdicts), k=K).semantic_recall.mean
 
     verdicts, panel = majority(votes, GRADED).relevant, Panel.of(votes)
-    stood = standings(truth, run, K, None)
-    missed = np.concatenate([stood[query].roles != HIT for query in truth])
+    stood = standings(truth, run, K)
+    missed = np.concatenate([stood[query].roles != HIT for query in truth.query_ids])
     recalls, accuracies, sizes = [], [], []
     for draw in range(options.draws):
         seed = f"{options.seed}-{draw}"
-        numbers = tickets(seed, list(truth), [ranking.ids for ranking in truth.values()])
+        numbers = tickets(seed, truth.query_ids, [r.ids for r in truth.rankings().values()])
         lottery = Lottery(seed, numbers, stratify(missed, votes.offsets), np.ones_like(missed))
         sample = review(lottery, panel, relevant, options.labels)
         recalls.append(judge_error(votes, sample, lambda: stood).ci95)
@@ -98,7 +98,7 @@ def report(name, true, intervals):
 
 def main(options):
     truth, runs = search(options.folder, options.nprobe)
-    lists = {query: ranking.ids for query, ranking in truth.items()}
+    lists = {query: ranking.ids for query, ranking in truth.rankings().items()}
     nist = grades_of(read_qrels(options.folder / "qrels/test.tsv"), lists)
     judges = {
         path.stem: grades_of(read_qrels(path), lists)

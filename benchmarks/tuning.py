@@ -106,7 +106,7 @@ def main():
             report(*tune(given.folder, "--seed", seed, *options))
         return
     collection, qrels = open_collection(given.folder), formats.beir_folder(given.folder).qrels()
-    grades = formats.read_labels(qrels).source().qrels()
+    grades = formats.read_labels(qrels).source().to_dict()
     labels = ["--labels", qrels, "--relevant-from", given.relevant_from]
     half = ["--max-queries", len(collection.queries) // 2] if given.unseen else []
     for seed in given.seeds:

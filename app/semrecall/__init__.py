@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from semrecall.core.gates import fail_under as fail_under
     from semrecall.core.gates import max_drop as max_drop
     from semrecall.core.metrics import Metrics as Metrics
-    from semrecall.offline.classic import evaluate as evaluate
-    from semrecall.offline.raters import agreement as agreement
-    from semrecall.offline.recalls import compare as compare
-    from semrecall.offline.recalls import metrics as metrics
+    from semrecall.functions import agreement as agreement
+    from semrecall.functions import compare as compare
+    from semrecall.functions import evaluate as evaluate
+    from semrecall.functions import metrics as metrics
 else:
     _HOMES = {
         "Agreement": "core.agreement_report",
@@ -39,12 +39,12 @@ else:
         "SemrecallError": "core.errors",
         "ServiceError": "core.errors",
         "SetupError": "core.errors",
-        "agreement": "offline.raters",
-        "compare": "offline.recalls",
-        "evaluate": "offline.classic",
+        "agreement": "functions",
+        "compare": "functions",
+        "evaluate": "functions",
         "fail_under": "core.gates",
         "max_drop": "core.gates",
-        "metrics": "offline.recalls",
+        "metrics": "functions",
     }
     __all__ = [*_HOMES]
 

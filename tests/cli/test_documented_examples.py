@@ -9,7 +9,7 @@ import pytest
 from qdrant_client import QdrantClient, models
 
 from semrecall import Client, formats
-from semrecall.offline.rankings import to_rankings
+from semrecall.inputs.runs import to_run
 from tests.cli.examples import Block, check_output, examples_of, run_examples
 from tests.harness import PRICED, judge_table
 from tests.loopback import Reply, marked_grade
@@ -61,7 +61,7 @@ def made_up(folder):
         lines = (json.dumps({"_id": str(row), "text": text}) for row, text in enumerate(texts))
         (folder / f"{name}.jsonl").write_text("\n".join(lines))
     for name, searcher in (("exact", exact), ("hnsw", index), ("ivf8", index)):
-        formats.write_run(folder / f"{name}.run", to_rankings(searcher.search(vectors, 10)))
+        formats.write_run(folder / f"{name}.run", to_run(searcher.search(vectors, 10), name))
     qrels = (f"{q} 0 {row} {grades[row]}\n" for q, found in enumerate(top) for row in found)
     (folder / "human.qrels").write_text("".join(qrels))
     names = {"exact": exact, "index": index, "vectors": vectors}

@@ -142,12 +142,12 @@ def test_labels_survive_export_and_import_in_every_format(cli, serve, monkeypatc
     assert "--kind" in cli("import nist.qrels --dataset d --relevant-from 2", 2).stderr
     cli("import nist.qrels --dataset d --kind human --relevant-from 2")
     assert cli("agreement --dataset d --json").json["pairs"][0]["agreement"] == 1
-    expected = formats.read_labels("nist.qrels").source().qrels()
+    expected = formats.read_labels("nist.qrels").source().to_dict()
     for format in WRITERS:
         cli(f"export {format}.out --dataset d --source nist --format {format} --index i")
         cli(f"import {format}.out --dataset d --source {format} --kind human --relevant-from 2")
         cli(f"export back.qrels --dataset d --source {format}")
-        assert formats.read_labels("back.qrels").source().qrels() == expected, format
+        assert formats.read_labels("back.qrels").source().to_dict() == expected, format
 
     cli("export all.csv --dataset d --all-sources")
     cli("judge exact.run --ids-only --dataset copy --score-kind similarity")

@@ -81,7 +81,7 @@ def test_rows_that_cannot_be_lined_up_are_refused_before_spending(client, provid
 def test_rows_must_be_exactly_the_datasets_queries(client, ids, rows, cause):
     client.judge({q: [0, 4, 5] for q in ids}, dict.fromkeys(ids, "?"), PASSAGES, dataset="d")
     for score in client.evaluate, client.metrics, client.estimate_missing:
-        with pytest.raises(semrecall.InvalidInputError, match=f"dataset .*{cause}.* query_ids"):
+        with pytest.raises(semrecall.InvalidInputError, match=f"dataset .*{cause}.*query_ids"):
             score("d", rows)
     assert client.evaluate("d", FOUND[1][:1], "P@1", query_ids=ids[:1]).measures["P@1"] > 0
 

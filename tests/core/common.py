@@ -1,6 +1,34 @@
 import numpy as np
 
-from semrecall.core.rankings import Ranking
+from semrecall.core.comparison import compare_recalls
+from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.qrels import Relevance
+from semrecall.core.data.run import Ranking
+from semrecall.core.evaluation import evaluate_recalls
+from semrecall.core.votes import UNDECIDED
+
+
+def _inputs(truth, verdicts, score_kind, **runs):
+    """Verdicts are aligned with each query's truth, and undecided for a query that they lack."""
+    exact = run_from_hits("truth", truth, score_kind)
+    found = [run_from_hits(name, hits, score_kind) for name, hits in runs.items()]
+    if verdicts is None:
+        return exact, *found, None
+    rows = [verdicts.get(q, [UNDECIDED] * len(ranking.ids)) for q, ranking in truth.items()]
+    return exact, *found, Relevance(exact, np.concatenate(rows).astype(np.int8))
+
+
+def evaluate(truth, run, verdicts, score_kind=None, **options):
+    return evaluate_recalls(*_inputs(truth, verdicts, score_kind, run=run), **options)
+
+
+def compare(truth, baseline, run, verdicts, score_kind=None, **options):
+    inputs = _inputs(truth, verdicts, score_kind, baseline=baseline, run=run)
+    return compare_recalls(*inputs, **options)
+
+
+def verdicts_from(truth, relevant):
+    return {q: [doc in list(relevant[q]) for doc in ranking.ids] for q, ranking in truth.items()}
 
 
 def searches(rng, queries, pool, levels, ascending=False, runs=1):

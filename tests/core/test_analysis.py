@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from semrecall.core.evaluation import evaluate, evaluate_arrays
-from semrecall.core.rankings import RankedArrays, Ranking
-from tests.core.common import draw_verdicts, lettered, searches, verdicts
+import semrecall
+from semrecall.core.data.run import Ranking
+from tests.core.common import draw_verdicts, evaluate, lettered, searches, verdicts
 
 K = 9
 TRUTH, RUN = searches(np.random.default_rng(0), 200, 14, np.arange(100, 112))
@@ -141,7 +141,7 @@ def test_misses_keep_their_ids_past_an_empty_slot():
         np.array([[70, 1, 2]]),
         np.int8([[1, 0, 0, 1]]),
     )
-    as_arrays = evaluate_arrays(RankedArrays(truth), RankedArrays(run), labels, per_query=True)
+    as_arrays = semrecall.metrics(truth, run, labels, per_query=True)
     as_lists = [{"0": Ranking(list(map(str, side[0])))} for side in (truth, run)]
     assert evaluate(*as_lists, {"0": labels[0]}, per_query=True) == as_arrays
     assert as_arrays.per_query["0"].missed_neighbors == ["60"]

@@ -2,9 +2,9 @@ from math import log2
 
 import pytest
 
-from semrecall.core.classic import classic_measures
+from semrecall import evaluate
+from semrecall.core.data.run import Ranking
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rankings import Ranking
 from tests.core.common import lettered
 
 pytest.importorskip("ir_measures", reason="it has no wheel for Linux on ARM")
@@ -23,7 +23,7 @@ def test_measures_are_those_worked_by_hand():
         "R(rel=2)@3": 0.5,
         "Judged@2": 0.5,
     }
-    result = classic_measures(QRELS, lettered(q="axb"), list(expected))
+    result = evaluate(QRELS, lettered(q="axb"), list(expected))
     assert result.measures == pytest.approx(expected)
     assert result.judged_share == 2 / 3
     assert "from 1 as relevant: AP, P@2." in result.notes[0]
@@ -31,22 +31,22 @@ def test_measures_are_those_worked_by_hand():
 
 @pytest.mark.parametrize("ids", [["9", "10"], ["10", "9"]])
 def test_every_measure_breaks_ties_as_trec_eval_does(ids):
-    run = {"q": Ranking(ids, [1.0, 1.0 + 1e-12])}
-    result = classic_measures({"q": {"9": 1}}, run, ["RR", "RR@10", "Judged@1"])
+    run = {"q": dict.fromkeys(ids, 1.0)}
+    result = evaluate({"q": {"9": 1}}, run, ["RR", "RR@10", "Judged@1"])
     assert set(result.measures.values()) == {1}
 
 
 def test_one_measures_settings_do_not_leak_into_anothers():
     names = ["nDCG(gains={1:1,2:3,3:7})@3", "nDCG@3", "nDCG@2", "P(judged_only=True)@2", "NumRet"]
     run = lettered(q="axb")
-    alone = {name: classic_measures(QRELS, run, [name]).measures[name] for name in names}
-    assert classic_measures(QRELS, run, names).measures == alone
+    alone = {name: evaluate(QRELS, run, [name]).measures[name] for name in names}
+    assert evaluate(QRELS, run, names).measures == alone
 
 
 def test_a_missing_query_scores_zero_and_an_unjudged_one_is_ignored():
     qrels = {"empty": {}, "junk": {"a": -2}, "lost": {"a": 1}, "q": {"a": 1}}
     run = lettered(empty="a", junk="a", lost="", q="a")
-    result = classic_measures(qrels, run, ["RR", "nDCG@10"], per_query=True)
+    result = evaluate(qrels, run, ["RR", "nDCG@10"], per_query=True)
     assert result.measures == {"RR": 1 / 3, "nDCG@10": 1 / 3}
     assert (result.missing_queries, result.unknown_queries) == (["lost"], ["empty"])
     assert result.per_query["q"]["RR"] == 1
@@ -54,14 +54,14 @@ def test_a_missing_query_scores_zero_and_an_unjudged_one_is_ignored():
 
 def test_padding_and_repeats_are_no_hits():
     run = {"q": Ranking(["a", "x", "a", "-1"], [3, 2, 1, -3.4e38])}
-    assert classic_measures(QRELS, run, ["RR", "NumRet"]).measures == {"RR": 1, "NumRet": 2}
+    assert evaluate(QRELS, run, ["RR", "NumRet"]).measures == {"RR": 1, "NumRet": 2}
 
 
 def test_distances_need_their_kind():
     run = {"q": Ranking(["a", "x"], [0.1, 0.2])}
-    assert classic_measures(QRELS, run, ["RR"], score_kind="l2").measures == {"RR": 1}
+    assert evaluate(QRELS, run, ["RR"], score_kind="l2").measures == {"RR": 1}
     with pytest.raises(InvalidInputError, match="score_kind"):
-        classic_measures(QRELS, run, ["RR"])
+        evaluate(QRELS, run, ["RR"])
 
 
 @pytest.mark.parametrize(
@@ -81,11 +81,11 @@ def test_distances_need_their_kind():
 )
 def test_a_bad_measure_is_refused_by_name(name, cause):
     with pytest.raises(InvalidInputError, match=cause) as raised:
-        classic_measures(QRELS, lettered(q="a"), [name])
+        evaluate(QRELS, lettered(q="a"), [name])
     assert repr(name) in str(raised.value)
 
 
 @pytest.mark.parametrize("run", [lettered(other="a"), lettered(q="xy")])
 def test_ids_that_match_nothing_are_an_error_not_a_zero(run):
     with pytest.raises(InvalidInputError, match="look like"):
-        classic_measures(QRELS, run)
+        evaluate(QRELS, run)

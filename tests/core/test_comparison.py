@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import bootstrap
 
+from semrecall.core.data.run import Ranking
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.evaluation import compare, evaluate
-from semrecall.core.rankings import Ranking
-from tests.core.common import draw_verdicts, lettered, searches, verdicts
+from tests.core.common import compare, draw_verdicts, evaluate, lettered, searches, verdicts
 
 
 @pytest.mark.parametrize("name", ["recall", "semantic_recall", "tolerant_recall"])

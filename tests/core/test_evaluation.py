@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import semrecall
+from semrecall.core.data.run import Ranking
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.evaluation import evaluate, evaluate_arrays, verdicts_from
-from semrecall.core.rankings import RankedArrays, Ranking
 from semrecall.core.votes import UNDECIDED
+from tests.core.common import evaluate, verdicts_from
 
 CASES = json.loads(Path(__file__).with_name("recall.json").read_text())
 FAISS_PADDING = float(np.finfo(np.float32).max)
@@ -226,8 +227,9 @@ class TestDiagnostics:
     def test_one_reversed_list_among_many_is_refused_only_if_too_long_for_chance(self):
         forward = Ranking("abcdefgh", list(range(8, 0, -1)))
         truth = dict.fromkeys("pqr", forward)
+        short = truth | {"q": Ranking("ba", [7, 8])}
+        assert evaluate(truth, short, None, score_kind="similarity").unordered_queries == 1
         run = truth | {"q": Ranking(forward.ids[::-1], forward.scores[::-1])}
-        assert evaluate(truth, run, None, k=2, score_kind="similarity").unordered_queries == 1
         with pytest.raises(InvalidInputError, match="query 'q'"):
             evaluate(truth, run, None, score_kind="similarity")
 
@@ -241,24 +243,23 @@ class TestDiagnostics:
             ({"q": Ranking(["a", "-1"])}, {"q": Ranking(["z", "-1"])}, "no document id"),
             ({"q": Ranking("abca")}, {"q": ABCD}, "'q'.*'a' more than once"),
             ({"q": ABCD}, {"q": Ranking("abcd", [1.0])}, "4 ids but 1 scores"),
-            ({"q": ABCD}, {"q": ranked(a=1, b=None, c=float("nan"), d=0)}, "run's score at rank 3"),
-            ({"q": ranked(a=1, b=-FAISS_PADDING)}, {"q": Ranking("ab")}, "truth's score at rank 2"),
-            ({"q": ranked(a=1, b=2)}, {"q": Ranking("ab")}, "'q'.*fall down the list"),
-            ({"q": ABCD}, {"q": ranked(a=0.1, b=0.2, c=0.3, d=0.4)}, "'q'.*wrong way"),
+            (
+                {"q": ABCD},
+                {"q": ranked(a=1, b=None, c=float("nan"), d=0)},
+                "run: .*score at rank 3",
+            ),
+            ({"q": ranked(a=1, b=-FAISS_PADDING)}, {"q": Ranking("ab")}, "truth: .*at rank 2"),
+            ({"q": ranked(a=1, b=2)}, {"q": Ranking("ab")}, "truth: .*'q'.*rise down"),
+            ({"q": ABCD}, {"q": ranked(a=0.1, b=0.2, c=0.3, d=0.4)}, "run: .*'q'.*contradicts"),
         ],
     )
     def test_bad_input_is_refused_with_its_cause(self, truth, run, message):
         with pytest.raises(InvalidInputError, match=message):
             evaluate(truth, run, None, score_kind="similarity")
 
-    @pytest.mark.parametrize("verdicts", [labels(1, 0), labels(1, 0, 2, 0)])
-    def test_misaligned_verdicts_and_grades_are_refused(self, verdicts):
-        with pytest.raises(InvalidInputError, match=r"'q'.*verdict"):
-            evaluate({"q": ABCD}, {"q": ABCD}, {"q": verdicts})
-
     def test_relevant_ids_for_other_queries_only_are_refused(self):
-        with pytest.raises(InvalidInputError, match="no query id"):
-            verdicts_from({"q": ABCD}, {"Q": ["a"]})
+        with pytest.raises(InvalidInputError, match=r"lists none.*'Q', 'a'.*'q', 'a'"):
+            semrecall.metrics({"q": ABCD}, {"q": ABCD}, {"Q": ["a"]})
 
 
 class TestUndecided:
@@ -322,18 +323,19 @@ class TestArrays:
             ids.sort(axis=1)
             empty = np.arange(width) >= rng.integers(0, 30, (40, 1))
             distances = np.where(empty, FAISS_PADDING, 50 + ids // 2).astype(np.float32)
-            sides.append(RankedArrays(np.where(empty, -1, ids + base), distances))
+            sides.append((np.where(empty, -1, ids + base), distances))
         verdicts = rng.integers(-1, 2, (40, 12)).astype(np.int8)
         names = [f"{q:02}" for q in range(40)]
         truth, run = (
             {
-                q: Ranking(s.ids[i].astype(str).tolist(), s.scores[i].tolist())
+                q: Ranking(ids[i].astype(str).tolist(), scores[i].tolist())
                 for i, q in enumerate(names)
             }
-            for s in sides
+            for ids, scores in sides
         )
         options = {"k": 8, "score_kind": "squared_l2", "per_query": True}
-        result = evaluate_arrays(*sides, verdicts, query_ids=names, **options)
+        relevant = np.where(verdicts == UNDECIDED, np.nan, verdicts)
+        result = semrecall.metrics(*sides, relevant, query_ids=names, **options)
         assert result == evaluate(truth, run, dict(zip(names, verdicts, strict=True)), **options)
         assert result.tied_hits > 0
         assert result.tolerant_recall.mean > result.recall.mean
@@ -343,11 +345,11 @@ class TestArrays:
         ("truth", "run", "message"),
         [
             ([[0.5, 0.4]], [[1, 2]], "must be integers"),
-            ([[1, 2]], [[1, 2], [1, 2]], "1 queries but the run has 2"),
+            ([[1, 2]], [[1, 2], [1, 2]], "1 queries but run has 2"),
             ([[1, 2], [3, 3]], [[1, 2], [3, 4]], "query '1'.*'3' more than once"),
             ([[1, -1]], [[2, -1]], "no document id"),
         ],
     )
     def test_bad_arrays_are_refused(self, truth, run, message):
         with pytest.raises(InvalidInputError, match=message):
-            evaluate_arrays(RankedArrays(np.array(truth)), RankedArrays(np.array(run)), None)
+            semrecall.metrics(np.array(truth), np.array(run))

@@ -10,10 +10,9 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.stats import bootstrap
 
 from semrecall.core.bootstrap import mean_interval
-from semrecall.core.evaluation import evaluate
-from semrecall.core.rankings import Ranking
+from semrecall.core.data.run import Ranking
 from semrecall.core.votes import UNDECIDED
-from tests.core.common import searches
+from tests.core.common import evaluate, searches
 
 
 @pytest.mark.parametrize("tolerance", [0, 1 / 16, 1 / 4])
@@ -91,7 +90,8 @@ def test_neither_the_order_of_queries_nor_the_names_of_documents_change_a_digit(
     second = evaluate(scrambled(truth), scrambled(run), verdicts, **options)
     for measured in first.per_query.values():
         measured.missed_neighbors[:] = map(names.get, measured.missed_neighbors)
-    assert json.dumps(asdict(first), allow_nan=False) == json.dumps(asdict(second))
+    assert first == second
+    json.dumps(asdict(first), allow_nan=False)
     assert first.tied_hits > 0
     assert first.semantic_recall.bounds == (first.semantic_recall.mean,) * 2
 

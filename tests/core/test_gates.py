@@ -1,9 +1,8 @@
 import pytest
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.evaluation import compare, evaluate
 from semrecall.core.gates import Limit, fail_under, max_drop, parse_limit
-from tests.core.common import lettered, verdicts
+from tests.core.common import compare, evaluate, lettered, verdicts
 
 TRUTH = lettered(**{f"q{n}": "ab" for n in range(200)})
 LABELS = verdicts(**dict.fromkeys(TRUTH, "10"))

@@ -5,12 +5,11 @@ import numpy as np
 import pytest
 
 from semrecall.core.agreement import agreement
-from semrecall.core.evaluation import compare, evaluate
+from semrecall.core.data.run import Ranking
 from semrecall.core.printing.render import as_text
 from semrecall.core.printing.table import Null, Table
-from semrecall.core.rankings import Ranking
 from semrecall.core.votes import Rater, Votes
-from tests.core.common import lettered, verdicts
+from tests.core.common import compare, evaluate, lettered, verdicts
 
 ODD = "<b>&amp;\x1b[2J\x9b\n\u202e"
 

@@ -3,8 +3,8 @@ import sys
 import numpy as np
 import pytest
 
+from semrecall.core.data.run import Ranking
 from semrecall.core.errors import InvalidInputError, SetupError
-from semrecall.core.rankings import Ranking
 from semrecall.formats import read_rankings
 
 IDS = np.array([[2, 0, 1], [1, -1, -1]], dtype=np.int32)

@@ -1,7 +1,8 @@
 import pytest
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats import ESCI_NAMES, read_label_files, read_labels
+from semrecall.formats import read_label_files, read_labels
+from semrecall.formats.grading import ESCI_NAMES
 
 CLEAN = {"1": {"007": 3, "7": 0}, "q": {"NA": 1}}
 QRELS = "1 0 007 3\n1 0 7 0\nq 0 NA 1\n"
@@ -32,7 +33,7 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_a_file_as_people_save_it_gives_the_clean_result(save, name):
     source = read_labels(save(name, SAVED[name])).source()
-    assert (source.qrels(), len(source), source.scale) == (CLEAN, 3, (0, 1, 2, 3))
+    assert (source.to_dict(), len(source), source.scale) == (CLEAN, 3, (0, 1, 2, 3))
 
 
 @pytest.mark.parametrize(
@@ -88,20 +89,20 @@ def test_raters_teach_each_other_the_scale_but_may_keep_their_own(save):
 
 def test_named_grades_are_mapped(save):
     esci = save("esci.csv", "query_id,product_id,esci_label\n1,a,E\n1,b,Substitute\n1,c,c\n")
-    assert read_labels(esci).source().qrels() == {"1": {"a": 3, "b": 2, "c": 1}}
+    assert read_labels(esci).source().to_dict() == {"1": {"a": 3, "b": 2, "c": 1}}
     script = read_labels(esci, names=ESCI_NAMES | {"C": 3, "E": 4})
-    assert script.source().qrels() == {"1": {"a": 4, "b": 2, "c": 3}}
+    assert script.source().to_dict() == {"1": {"a": 4, "b": 2, "c": 3}}
 
 
 def test_in_beir_the_last_grade_wins_and_the_other_is_reported(save):
     read = read_labels(save("test.tsv", "query-id\tcorpus-id\tscore\nq\td\t0\nq\td\t1\n"))
-    assert (read.source().qrels(), read.skipped[0].place) == ({"q": {"d": 1}}, "line 2")
+    assert (read.source().to_dict(), read.skipped[0].place) == ({"q": {"d": 1}}, "line 2")
 
 
 def test_a_quepid_book_has_one_source_for_each_judge_column(save):
     text = "query,docid,Ann Lee,Anonymous,Anonymous\n -x ray,d1,3.0,,0.0\ntea,d2,,1.0,2.0\n"
     read = read_labels(save("book.csv", text))
-    assert {source.name: source.qrels() for source in read.sources} == {
+    assert {source.name: source.to_dict() for source in read.sources} == {
         "Ann Lee": {"-x ray": {"d1": 3}},
         "Anonymous": {"tea": {"d2": 1}},
         "Anonymous 2": {"-x ray": {"d1": 0}, "tea": {"d2": 2}},
@@ -129,7 +130,7 @@ def test_queries_known_by_text_get_every_id_with_that_text(save, name, content):
     read = read_labels(save(name, content))
     assert read.queries_by_text
     named = read.with_ids({"1": "tea ", "2": "tea", "3": "coffee"})
-    assert named.source().qrels() == {"1": {"d": 1}, "2": {"d": 1}}
+    assert named.source().to_dict() == {"1": {"d": 1}, "2": {"d": 1}}
     assert [skipped.place for skipped in named.skipped] == ["'gone'"]
 
 
@@ -140,7 +141,7 @@ def test_an_unrateable_quepid_judgement_is_no_label(save):
     ]
     pair = {"query_text": "tea", "doc_id": "d", "judgements": judgements}
     a, b = read_labels(save("book.json", {"scale": [0, 1, 2], "query_doc_pairs": [pair]})).sources
-    assert (a.qrels(), a.kind, len(b), b.undecided) == ({"tea": {"d": 2}}, "human", 0, 1)
+    assert (a.to_dict(), a.kind, len(b), b.undecided) == ({"tea": {"d": 2}}, "human", 0, 1)
 
 
 def test_a_reply_that_umbrela_could_not_read_is_not_grade_0(save):
@@ -151,12 +152,12 @@ def test_a_reply_that_umbrela_could_not_read_is_not_grade_0(save):
     for content in rows, [{"judgments": rows}]:
         read = read_labels(save("out.jsonl", content)).with_ids({"q": "tea"}, {"d": "green"})
         source = read.source("gpt")
-        assert (source.qrels(), source.kind, source.undecided) == ({"q": {"d": 2}}, "model", 1)
+        assert (source.to_dict(), source.kind, source.undecided) == ({"q": {"d": 2}}, "model", 1)
 
 
 def test_umbrela_judgments_on_candidates_keep_their_ids(save):
     line = {"query": {"qid": 1, "text": "?"}, "candidates": [{"docid": 7, "judgment": 3}]}
-    assert read_labels(save("out.jsonl", [line])).source().qrels() == {"1": {"7": 3}}
+    assert read_labels(save("out.jsonl", [line])).source().to_dict() == {"1": {"7": 3}}
 
 
 def test_opensearch_failures_are_undecided_and_its_fractions_can_be_named(save):
@@ -167,10 +168,9 @@ def test_opensearch_failures_are_undecided_and_its_fractions_can_be_named(save):
     }
     stored = {"name": "llm", "type": "LLM_JUDGMENT", "judgmentRatings": [rated]}
     path = save("reply.json", {"hits": {"hits": [{"_source": stored}]}})
-    with pytest.raises(InvalidInputError, match=r"query 'tea', document 'd'\) has '0.5'"):
-        read_labels(path)
+    assert read_labels(path).source().to_dict() == {"tea": {"d": 0.5}}
     source = read_labels(path, names={"0.5": 1}).source()
-    assert (source.qrels(), source.kind, source.undecided) == ({"tea": {"d": 1}}, "model", 1)
+    assert (source.to_dict(), source.kind, source.undecided) == ({"tea": {"d": 1}}, "model", 1)
 
 
 def test_a_misspelt_kind_is_refused_and_an_unrelated_one_ignored(save):
@@ -198,4 +198,4 @@ def test_a_rater_typed_in_two_ways_is_refused_unless_the_column_is_set_aside(sav
 
 def test_a_topic_beside_the_querys_text_is_not_taken_for_its_id(save):
     read = read_labels(save("a.csv", "topic,query,docid,grade\ndrinks,tea,a,1\n"))
-    assert read.source().qrels() == {"tea": {"a": 1}}
+    assert read.source().to_dict() == {"tea": {"a": 1}}

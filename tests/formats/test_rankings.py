@@ -9,8 +9,8 @@ import threading
 import polars as pl
 import pytest
 
+from semrecall.core.data.run import Ranking
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rankings import Ranking
 from semrecall.formats import read_rankings, write_run
 
 CLEAN = {"q1": Ranking(["007", "7", "NA"], [0.9, 0.5, -0.25]), "2": Ranking(["d"], [1.5])}
@@ -76,7 +76,7 @@ def test_shuffled_lines_give_the_clean_result_even_with_tied_scores(save):
     rows = ["a 0 x 1 2 t\n", "a 0 z 2 1 t\n", "a 0 zz 3 1 t\n", "b 0 x 1 5 t\n"]
     for shuffled in itertools.permutations(rows):
         read = read_rankings(save("run", "".join(shuffled))).rankings()
-        assert read == {"a": Ranking(["x", "z", "zz"], [2, 1, 1]), "b": Ranking(["x"], [5])}
+        assert read == {"a": Ranking(["x", "zz", "z"], [2, 1, 1]), "b": Ranking(["x"], [5])}
 
 
 def test_without_ranks_tied_scores_take_trec_evals_order(save):
@@ -89,25 +89,25 @@ def test_scores_overrule_a_trec_runs_ranks_but_not_a_tables(save):
     table = read_rankings(save("run.csv", "qid,docid,rank,score\nq,a,1,2\nq,b,2,3\nq,c,3,1\n"))
     assert trec.rankings()["q"].ids == ["b", "a", "c"]
     assert table.rankings()["q"].ids == ["a", "b", "c"]
-    assert "disagree in 1 of 1" in trec.notes[0]
+    assert "order in 1 of 1" in trec.notes[0]
 
 
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("run", "q 0 c 3 0.7 t\nq 0 a 1 0.1 t\nq 0 b 2 0.4 t\n"),
-        ("run.json", {"q": {"a": 0.1, "b": 0.4, "c": 0.7}}),
+        ("run", "q 0 c 3 0.7 t\nq 0 d 4 0.8 t\nq 0 a 1 0.1 t\nq 0 b 2 0.4 t\n"),
+        ("run.json", {"q": {"a": 0.1, "b": 0.4, "c": 0.7, "d": 0.8}}),
     ],
 )
 def test_scores_that_rise_need_a_score_kind(save, name, content):
     path = save(name, content)
-    with pytest.raises(InvalidInputError, match=r"query 'q'.*rise.*needs a score_kind"):
+    with pytest.raises(InvalidInputError, match=r"query 'q'.*rise.*needs a `score_kind`"):
         read_rankings(path)
-    assert read_rankings(path, score_kind="l2").rankings()["q"].ids == ["a", "b", "c"]
+    assert read_rankings(path, score_kind="l2").rankings()["q"].ids == list("abcd")
 
 
 def test_a_distance_is_not_read_as_a_similarity(save):
-    with pytest.raises(InvalidInputError, match="contradicts score_kind 'similarity'"):
+    with pytest.raises(InvalidInputError, match="contradicts `score_kind` 'similarity'"):
         read_rankings(save("run", "q 0 a 1 0.1 t\nq 0 b 2 0.4 t\n"), score_kind="similarity")
 
 
@@ -122,10 +122,8 @@ def test_ms_marco_runs_have_ranks_alone(save):
 
 
 def test_a_query_without_hits_is_kept(save):
-    assert read_rankings(save("run.json", {"a": [], "b": [7]})).as_json() == {
-        "a": [],
-        "b": [{"id": "7"}],
-    }
+    read = read_rankings(save("run.json", {"a": [], "b": [7]}))
+    assert read.rankings() == {"a": Ranking([]), "b": Ranking(["7"])}
 
 
 def test_ids_that_a_data_frame_made_floats_are_whole_again(save, tmp_path):
@@ -162,8 +160,8 @@ BROKEN = {
     "late.csv": ("q1,007,1,0.9\n" + CSV, "line 1: it is above the header"),
     "cut.json": ('{\n"q": {"a": 1,\n', "line 2.*not valid JSON"),
     "key.json": ('{"q": {"a": 1}, "q": {"b": 1}}', "key 'q' twice"),
-    "word.json": ({"q": {"a": "high"}}, r"query 'q', document 'a'.*score 'high'"),
-    "noid.json": ({"q": [{"score": 1}]}, "query 'q', hit 1: it has no `id`"),
+    "word.json": ({"q": {"a": "high"}}, "query 'q', hit 1: the score 'high'"),
+    "noid.json": ({"q": [{"score": 1}]}, "query 'q': the hit .* has no .id"),
     "fake.parquet": ("text", "not a whole Parquet"),
 }
 
@@ -190,7 +188,7 @@ def test_a_pipe_can_be_read(tmp_path):
 
 @pytest.mark.parametrize("name", ["out.run", "out.run.gz"])
 def test_a_run_survives_a_round_trip(tmp_path, name):
-    run = {"q": Ranking(["a", "b", 'c#"1'], [0.1 + 0.2, 1e-12, 1e-12]), **CLEAN}
+    run = {"q": Ranking(["a", 'c#"1', "b"], [0.1 + 0.2, 1e-12, 1e-12]), **CLEAN}
     write_run(tmp_path / name, run)
     assert read_rankings(tmp_path / name).rankings() == run
 

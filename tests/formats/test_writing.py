@@ -3,15 +3,24 @@ import io
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 
+from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats import Label, LabelSource, read_labels, sources_from_grades, write_labels
+from semrecall.formats import read_labels, sources_from_grades, write_labels
 from semrecall.formats.label_writing import WRITERS
 
+
+def qrels(name, labels, kind=None, **options):
+    schema = {"query_id": pl.String, "doc_id": pl.String, "grade": pl.Int64}
+    frame = pl.DataFrame(labels, schema, orient="row").with_columns(kind=pl.lit(kind, pl.String))
+    return Qrels.from_frame(name, frame, **options)
+
+
 QUERIES = {"1": '=tea, "green"', "007": "-grüner Tee"}
-LABELS = [Label("1", "007", 3), Label("1", "7", 0), Label("007", 'N,"A', 1), Label("1", "x", None)]
-SOURCE = LabelSource.of("luna", LABELS, kind="model", scale=range(5), relevant_from=2)
+LABELS = [("1", "007", 3), ("1", "7", 0), ("007", 'N,"A', 1), ("1", "x", None)]
+SOURCE = qrels("luna", LABELS, kind="model", scale=range(5), relevant_from=2)
 GRADES = {
     "query_id": "1",
     "doc_ids": ["a", "b", "c"],
@@ -22,7 +31,7 @@ GRADES = {
 
 
 def one(doc_id, query_id="1"):
-    return LabelSource.of("s", [Label(query_id, doc_id, 1)])
+    return qrels("s", [(query_id, doc_id, 1)])
 
 
 @pytest.mark.parametrize("format", WRITERS)
@@ -30,7 +39,7 @@ def test_every_format_survives_a_round_trip(tmp_path, format):
     path = tmp_path / ("labels" if format == "parquet" else "labels.gz")
     written = write_labels(path, format, SOURCE, queries=QUERIES, index="products")
     source = read_labels(path).with_ids(QUERIES).source()
-    assert source.qrels() == {"1": {"007": 3, "7": 0}, "007": {'N,"A': 1}}
+    assert source.to_dict() == {"1": {"007": 3, "7": 0}, "007": {'N,"A': 1}}
     assert (written.labels, written.undecided, written.from_models) == (3, 1, 3)
     assert source.kind == ("model" if written.marks_models else None)
 
@@ -40,7 +49,7 @@ def test_each_raters_own_labels_survive_export_and_import(tmp_path, format):
     sources = sources_from_grades([GRADES], {"Ann": "human"})
     write_labels(tmp_path / "labels", format, sources, queries=QUERIES)
     read = read_labels(tmp_path / "labels").with_ids(QUERIES)
-    assert {source.name: list(source) for source in read.sources} == {
+    assert {source.name: source.frame.rows() for source in read.sources} == {
         "panel": [("1", "a", 0, "human"), ("1", "b", 2, "model")],
         "GPT 6": [("1", "a", 3, "model"), ("1", "b", 2, "model")],
         "Ann": [("1", "a", 0, "human")],
@@ -57,11 +66,11 @@ def test_a_source_keeps_its_name_scale_and_threshold(tmp_path, name):
 
 def test_csv_cells_are_never_formulas_and_still_round_trip(tmp_path):
     ids = ["=1+1", "+a", "-b", "@c", "'=d", "'e", "f\ng"]
-    source = LabelSource.of("=s", [Label("q", doc_id, 1) for doc_id in ids])
+    source = qrels("=s", [("q", doc_id, 1) for doc_id in ids])
     write_labels(path := tmp_path / "a.csv", None, source)
     with path.open(newline="") as stream:
         assert not [c for row in csv.reader(stream) for c in row if c.startswith(tuple("=+-@"))]
-    assert list(read_labels(path).source("=s")) == list(source)
+    assert read_labels(path).source("=s").frame.rows() == source.frame.rows()
 
 
 def test_the_engines_get_the_types_that_they_demand():
@@ -86,10 +95,9 @@ def test_the_engines_get_the_types_that_they_demand():
         ("csv", one("7.0"), "cannot hold the doc_id '7.0'"),
         ("quepid", one("=a"), "cannot hold the doc_id '=a'"),
         ("opensearch", one("a", "9"), "needs each query's text, and '9'"),
-        ("opensearch", LabelSource.of("s", [("1", "a", 0), ("2", "a", 1)]), "with one text"),
-        ("qrels", LabelSource.of("s", [("1", "a", 0), ("1", "a", 1)]), "two different grades"),
+        ("opensearch", qrels("s", [("1", "a", 0), ("2", "a", 1)]), "with one text"),
         ("elasticsearch", one("a"), "name an index"),
-        ("jsonl", LabelSource.of("s", LABELS[-1:]), "1 pairs are undecided"),
+        ("jsonl", qrels("s", LABELS[-1:]), "1 pairs are undecided"),
         ("xlsx", SOURCE, "one of qrels, jsonl"),
     ],
 )

@@ -3,9 +3,10 @@ import random
 import numpy as np
 import pytest
 
-from semrecall.core.evaluation import evaluate
+from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.run import Ranking
 from semrecall.core.misses_first import next_to_label, standings
-from semrecall.core.rankings import Ranking
+from tests.core.common import evaluate
 from tests.harness import PRICED, counts, eventually, judge_table, query
 from tests.loopback import Reply, marked_grade
 
@@ -33,7 +34,8 @@ def test_rounds_give_the_full_score_for_a_tenth_more_than_the_rule_needs_at_most
         full[f"q{number}"] = (draw.random(size) < draw.choice([0, 0.03, 0.4])).astype(np.int8)
 
     known = {}
-    for name, standing in standings(truth, run, 60, "similarity").items():
+    runs = (run_from_hits("side", side, "similarity") for side in (truth, run))
+    for name, standing in standings(*runs, 60).items():
         known[name], asked = np.full_like(full[name], -1), np.zeros(len(full[name]), bool)
         while (ranks := next_to_label(standing, known[name], asked)).size:
             known[name][ranks], asked[ranks] = full[name][ranks], True

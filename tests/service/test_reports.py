@@ -85,10 +85,10 @@ async def test_hits_may_come_as_columns(service):
     body["run"] = {"q": {"ids": ["a", "7", "x"], "scores": [0.9, 0.7, 0.699]}}
     assert await service.post("/v1/metrics", body) == as_objects
     for hits, cause in (
-        ({"ids": ["a", "b"], "scores": [0.9]}, "as long as"),
+        ({"ids": ["a", "b"], "scores": [0.9]}, "2 ids but 1 scores"),
         ({"ids": ["a", ""]}, "hit 2"),
         ({"ids": ["a", "b\0"], "scores": [0.9, 0.8]}, "hit 2"),
-        ({"ids": ["a"], "scores": ["0.9"]}, "finite number"),
-        ({"ids": ["a"], "score": [0.9]}, "must be a list"),
+        ({"ids": ["a"], "scores": ["high"]}, "not a number"),
+        ({"ids": ["a"], "score": [0.9]}, "not 'score'"),
     ):
         assert cause in await service.post("/v1/metrics", body | {"run": {"q": hits}}, 422)

@@ -24,7 +24,7 @@ async def send(api, content, headers=JSON, path="/v1/batches?wait=60"):
         ({"queries": one({"id": "d7", "text": 5})}, "query 'q9', candidate 'd7', field text"),
         ({"queries": one("a", {"text": "b", "score": "high"})}, "candidate 2, field score"),
         ({"queries": one({"id": "d7", "txet": "b"})}, "'d7', field txet: no such field"),
-        ({"queries": one({"id": 1.5, "text": "b"})}, "an id must be a whole number"),
+        ({"queries": one({"id": 1.5, "text": "b"})}, "is no id"),
         ({"queries": one({"id": "a\0", "text": "b"})}, "cannot hold NUL"),
         ({"queries": one(7)}, "query 'q9', candidate 1: must be a JSON object"),
         ({"queries": one({"id": "d7"})}, "query 'q9', candidate 'd7': it has no text"),

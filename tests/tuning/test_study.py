@@ -11,9 +11,8 @@ from typer.testing import CliRunner
 import semrecall
 from semrecall.cli import app
 from semrecall.client.display import Display
-from semrecall.core.rankings import RankedArrays
 from semrecall.tuning import buying, libraries
-from semrecall.tuning.backends.base import Searched, Truth
+from semrecall.tuning.backends.base import RankedArrays, Searched, Truth
 from semrecall.tuning.backends.faiss import Faiss
 from semrecall.tuning.study import Plan, run_study
 from tests.client.common import folder, offline_folder, serve  # noqa: F401

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -15,8 +15,10 @@ from semrecall.core.errors import InvalidInputError
 from semrecall.formats.io.columns import for_corpus, for_queries
 
 if TYPE_CHECKING:
+    from semrecall.core.data.qrels import Qrels
+    from semrecall.core.data.run import Run
     from semrecall.core.scores import ScoreKind
-    from semrecall.formats import CandidatesFile, LabelsFile, LabelSource, Query, RankingsFile
+    from semrecall.formats import CandidatesFile, LabelsFile, Query
 
 _SKIPPED_SHOWN = 5
 
@@ -73,29 +75,39 @@ class RunFiles(TextFiles):
     score_kind: o.Kind
 
     def __post_init__(self) -> None:
-        self.kind = score_kind_of(self.score_kind)
+        self._stated = self.kind = score_kind_of(self.score_kind)
         """As given, or else as the first file or the dataset states it."""
         super().__post_init__()
 
-    def read(self, path: Path | str) -> "RankingsFile":
+    def for_truth(self, own_kind: str | None) -> "RunFiles":
+        """The truth's scores are of the run's kind, unless its file or an option says otherwise."""
+        files = replace(self, score_kind=own_kind)
+        files.kind = files.kind or self.kind
+        return files
+
+    def read(self, path: Path | str) -> "Run":
         file, _, part = str(path).rpartition("::")
         more: dict[str, Any] = {}
         if file and not Path(path).exists():
-            path, more = file, {"scores" if part.endswith(".npy") else "group": part}
+            path, more = file, {"scores" if part.endswith((".npy", "bin")) else "group": part}
         found = formats.read_rankings(
-            path, score_kind=self.kind, columns=self.columns(path), **more
+            path,
+            score_kind=self._stated,
+            fallback_kind=self.kind,
+            columns=self.columns(path),
+            **more,
         )
         self.kind = self.kind or found.score_kind
         return found
 
-    def rankings(self, path: Path | str) -> "RankingsFile":
+    def rankings(self, path: Path | str) -> "Run":
         """An array's row numbers become the ids on those rows of the queries and the corpus."""
         if not (found := self.read(path)).numbered:
             return found
         only_with(self.queries, "--queries, for a file of row numbers", corpus=self.corpus)
         return found.with_ids(*self._ids) if self.queries else found
 
-    def run(self, given: str) -> "RankingsFile | str":
+    def run(self, given: str) -> "Run | str":
         """A file if there is one, and otherwise the name of a stored run."""
         from semrecall.client.runs import is_stored
 
@@ -117,7 +129,7 @@ class RunFiles(TextFiles):
             )
         if not (self.queries and self.corpus):
             raise InvalidInputError("give both --queries and --corpus, or --beir")
-        from semrecall.offline.texts import with_texts
+        from semrecall.inputs.texts import with_texts
 
         runs = [self.rankings(path) for path in paths]
         joined = with_texts(
@@ -136,7 +148,7 @@ class RunFiles(TextFiles):
         return self._of(runs, joined.queries, skipped)
 
     def bare_candidates(self, paths: Sequence[Path], depth: int | None) -> "CandidatesFile":
-        from semrecall.offline.texts import without_texts
+        from semrecall.inputs.texts import without_texts
 
         runs = [self.rankings(path) for path in paths]
         return self._of(runs, without_texts(runs, depth), [])
@@ -151,9 +163,9 @@ class RunFiles(TextFiles):
         return list(queries), documents
 
     def _of(
-        self, runs: "Sequence[RankingsFile]", queries: "Sequence[Query]", notes: list[str]
+        self, runs: "Sequence[Run]", queries: "Sequence[Query]", notes: list[str]
     ) -> "CandidatesFile":
-        settings = {"pool": True} if len(runs) > 1 else {"score_kind": self.kind}
+        settings = {"pool": True} if len(runs) > 1 else {"score_kind": runs[0].score_kind}
         return formats.CandidatesFile(queries, settings, [n for r in runs for n in r.notes] + notes)
 
 
@@ -213,7 +225,7 @@ class QrelsFile:
         self.reading.only_with(self.qrels, "--qrels")
         only_with(self.qrels, "--qrels", relevant_from=self.relevant_from)
 
-    def read(self, texts: TextFiles) -> "LabelSource | None":
+    def read(self, texts: TextFiles) -> "Qrels | None":
         if self.qrels is None:
             only_with(None, "--qrels", source=self.source)
             return None

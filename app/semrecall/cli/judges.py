@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from semrecall import formats
 from semrecall.cli import options as o
 from semrecall.cli.inputs import QrelsFile, RunFiles
 from semrecall.cli.options import only_with, option
@@ -136,9 +135,9 @@ def _read(
         raise InvalidInputError(f"{file}: {describe(error.errors(), body)}") from None
     relevant = {}
     if (source := labels.read(files)) is not None:
-        least = formats.threshold(source, labels.relevant_from)
+        least = source.threshold(labels.relevant_from)
         relevant = {
-            q: {d: g >= least for d, g in docs.items()} for q, docs in source.qrels().items()
+            q: {d: g >= least for d, g in docs.items()} for q, docs in source.to_dict().items()
         }
     return from_batch(
         request, relevant, size, config.rubric(rubric or request.rubric or DEFAULT_RUBRIC)

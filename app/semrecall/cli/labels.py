@@ -19,7 +19,8 @@ from semrecall.cli.service import Service
 from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from semrecall.formats import LabelsFile, LabelSource
+    from semrecall.core.data.qrels import Qrels
+    from semrecall.formats import LabelsFile
 
 
 def agreement(
@@ -59,7 +60,7 @@ def agreement(
     if len(sources) < 2:
         raise InvalidInputError("agreement needs two or more raters: several files, or --dataset")
     rules = [rule if "=" in rule else f"*={rule}" for rule in relevant_from or ()]
-    cuts = o.pairs("--relevant-from", rules, int)
+    cuts = o.pairs("--relevant-from", rules, float)
     if "*" in cuts:
         cuts = dict.fromkeys(sources, cuts.pop("*")) | cuts
     report = semrecall.agreement(
@@ -68,7 +69,7 @@ def agreement(
     show(report, as_json)
 
 
-def _by_name(files: "list[LabelsFile]") -> "dict[str, LabelSource]":
+def _by_name(files: "list[LabelsFile]") -> "dict[str, Qrels]":
     # Beside its raters, a panel would agree with itself.
     found = [
         (file, source)

@@ -50,7 +50,7 @@ Kind = Annotated[
     Text, option("KIND", "What the scores are: similarity, l2, squared_l2, cosine_distance, ...")
 ]
 Source = Annotated[Text, option("NAME", "Take only this rater's labels.")]
-RelevantFrom = Annotated[int | None, option("GRADE", "The lowest grade that counts as relevant.")]
+RelevantFrom = Annotated[float | None, option("GRADE", "The lowest grade that counts as relevant.")]
 K = Annotated[
     int | None, option("N", "Score the top N. Needed if run and truth differ in depth.", min=1)
 ]

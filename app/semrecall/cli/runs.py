@@ -16,9 +16,10 @@ from semrecall.core.classic_names import DEFAULT_MEASURES
 from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
+    from semrecall.core.data.run import Run
     from semrecall.core.printing.result import Result
 
-Run = Annotated[str, option("RUN", "The results to score: a file, or a stored run's name.")]
+RunName = Annotated[str, option("RUN", "The results to score: a file, or a stored run's name.")]
 PerQuery = Annotated[bool, flag("--per-query", "Add each query's figures.")]
 
 
@@ -27,6 +28,7 @@ class Scoring:
     """What a run is scored against, and how."""
 
     truth: Annotated[o.File, option("FILE", "The exact search's results.")]
+    truth_score_kind: Annotated[o.Text, option("KIND", "Of its scores, if not --score-kind.")]
     dataset: o.OrDataset
     revision: o.Revision
     k: o.K
@@ -36,8 +38,15 @@ class Scoring:
     def __post_init__(self) -> None:
         o.one_of(dataset=self.dataset, truth=self.truth)
         only_with(self.dataset, "--dataset", revision=self.revision)
+        only_with(self.truth, "--truth", truth_score_kind=self.truth_score_kind)
         self.keywords: dict[str, Any] = {"k": self.k, "per_query": self.per_query}
         self.keywords["tolerance"] = o.tolerance_of(self.tolerance)
+
+    def read(self, files: RunFiles, *runs: str) -> "list[Run]":
+        """The truth's file, and then each run's."""
+        truth = files.for_truth(self.truth_score_kind).rankings(str(self.truth))
+        files.kind = files.kind or truth.score_kind
+        return [truth, *map(files.rankings, runs)]
 
 
 @dataclass
@@ -67,7 +76,7 @@ class Saving:
 
 def metrics(
     *,
-    run: Run,
+    run: RunName,
     scoring: Scoring,
     analysis: Annotated[bool, flag("--analysis", "Add the histogram, tolerance curve and more.")],
     group_by: o.GroupBy,
@@ -107,9 +116,9 @@ def metrics(
     scoring.keywords["analysis"] = analysis
     result: Any
     if truth and not judged:
-        runs = files.rankings(truth), files.rankings(run)
+        exact, found = scoring.read(files, run)
         result = semrecall.metrics(
-            *runs, qrels, relevant_from=labels.relevant_from, **scoring.keywords
+            exact, found, qrels, relevant_from=labels.relevant_from, **scoring.keywords
         )
         if files.corpus and qrels is None:
             say("For Semantic Recall, add --qrels FILE or --judge-missing.")
@@ -135,14 +144,17 @@ def _on_dataset(
     if scoring.dataset and saving.save_as:
         dataset_path(scoring.dataset, saving.save_as)
     candidates = hits = None
+    kind: Any = None
     if scoring.truth:
-        candidates = files.candidates([scoring.truth], None)
-        files.kind = files.kind or candidates.settings.get("score_kind")
+        of_truth = files.for_truth(scoring.truth_score_kind)
+        candidates = of_truth.candidates([scoring.truth], None)
+        kind = scoring.truth_score_kind or candidates.settings.get("score_kind") or of_truth.kind
+        files.kind = files.kind or kind
         hits = files.rankings(run)
     with service.client() as client:
         name = scoring.dataset or str(
             client.judge(
-                candidates, strategy="on_demand", score_kind=files.kind, rubric=buying.rubric
+                candidates, strategy="on_demand", score_kind=kind, rubric=buying.rubric
             ).dataset
         )
         summary = client.dataset(name)
@@ -177,7 +189,7 @@ def _number_or_text(value: str) -> object:
 
 def compare(
     *,
-    run: Run,
+    run: RunName,
     baseline: Annotated[str, option("RUN", "The results to compare them with.")],
     scoring: Scoring,
     max_drop: Annotated[
@@ -208,7 +220,7 @@ def compare(
             scoring.keywords |= {"score_kind": files.kind, "revision": scoring.revision}
             result: Any = client.compare(dataset, *runs, **scoring.keywords)
     else:
-        truth, before, after = map(files.rankings, (str(scoring.truth), baseline, run))
+        truth, before, after = scoring.read(files, baseline, run)
         result = semrecall.compare(
             truth, before, after, qrels, relevant_from=labels.relevant_from, **scoring.keywords
         )
@@ -219,10 +231,13 @@ def compare(
 
 def evaluate(
     *,
-    run: Run,
+    run: RunName,
     dataset: Annotated[o.Text, option("NAME", "Take the labels of this dataset.")],
     measure: Annotated[o.Texts, option("NAME...", "Such as nDCG@10, as ir-measures names them.")],
     more: Annotated[o.Texts, typer.Argument(metavar="[MEASURE]...", hidden=True)],
+    drop_self_hits: Annotated[
+        bool, flag("--drop-self-hits", "Drop a hit whose id is its query's, as BEIR does.")
+    ],
     per_query: PerQuery,
     files: RunFiles,
     labels: QrelsFile,
@@ -240,13 +255,15 @@ def evaluate(
     if labels.relevant_from is not None:
         raise InvalidInputError("here each measure says which grades are relevant, as in AP(rel=2)")
     measures = [*(measure or ()), *(more or ())] or DEFAULT_MEASURES
+    keywords: dict[str, Any] = {"per_query": per_query, "drop_self_hits": drop_self_hits}
     if dataset:
         with service.client() as client:
             files.kind = files.kind or client.dataset(dataset).score_kind
             result = client.evaluate(
-                dataset, files.rankings(run), measures, source=labels.source, per_query=per_query
+                dataset, files.rankings(run), measures, source=labels.source, **keywords
             )
     else:
         qrels = labels.read(files)
-        result = semrecall.evaluate(qrels, files.rankings(run), measures, per_query=per_query)
+        assert qrels is not None
+        result = semrecall.evaluate(qrels, files.rankings(run), measures, **keywords)
     show(result, as_json)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from semrecall import formats
@@ -15,17 +14,19 @@ from semrecall.client.replies import DatasetSummary, ImportReport, Listing, tota
 from semrecall.client.wire import dataset_path, parse
 from semrecall.core.classic_names import DEFAULT_MEASURES
 from semrecall.core.classic_report import Measures
+from semrecall.core.data.qrels import Qrels
+from semrecall.core.data.run import check_rows_cover
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.core.scores import ScoreKind
 from semrecall.formats.io.files import StrPath
-from semrecall.offline.labels import to_qrels
-from semrecall.offline.rows import Side, check_rows
-from semrecall.offline.tabular import is_path, read_labels
-from semrecall.offline.values import QueryIds
+from semrecall.functions import evaluate
+from semrecall.inputs.labels import QrelsLike, to_qrels
+from semrecall.inputs.runs import RunLike, to_run
+from semrecall.inputs.values import QueryIds, is_path
 from semrecall.schemas.labels import LabelledCandidate, SemanticNeighbors
 
 if TYPE_CHECKING:
-    from semrecall.formats import LabelsFile, LabelSource, Written
+    from semrecall.formats import LabelsFile, Written
 
 
 class Labels(Datasets):
@@ -56,11 +57,11 @@ class Labels(Datasets):
     async def import_labels(
         self,
         dataset: str,
-        labels: object,
+        labels: QrelsLike | LabelsFile,
         *,
         source: str | None = None,
         kind: Literal["human", "model"] | None = None,
-        relevant_from: int | None = None,
+        relevant_from: float | None = None,
         scale: Sequence[int] | None = None,
         random_sample: bool | None = None,
     ) -> Listing[ImportReport]:
@@ -78,8 +79,7 @@ class Labels(Datasets):
         stated = {"kind": kind, "relevant_from": relevant_from, "scale": scale}
         # All are checked before any is stored.
         plans = [
-            (found, _import_settings(name, found, summary, **stated))
-            for name, found in _to_import(file, source).items()
+            _plan(name, found, summary, stated) for name, found in _to_import(file, source).items()
         ]
         reports = [
             await self._import(dataset, found, settings | {"random_sample": random_sample})
@@ -115,42 +115,32 @@ class Labels(Datasets):
     async def evaluate(
         self,
         dataset: str,
-        run: object,
+        run: RunLike,
         measures: str | Iterable[object] = DEFAULT_MEASURES,
         *,
         source: str | None = None,
         score_kind: ScoreKind | None = None,
+        drop_self_hits: bool = False,
         per_query: bool = False,
         query_ids: QueryIds = None,
     ) -> Measures:
         """`semrecall.evaluate` with the panel's grades, or one source's, as the qrels."""
-        from semrecall.offline.classic import evaluate
-        from semrecall.offline.texts import to_table
-
         summary = await self.dataset(dataset)
         grades = await self._grades(summary, summary.revision)
         qrels = _pick(_sources(summary, grades), source)
         if not len(qrels):
             raise InvalidInputError(f"dataset {dataset!r} has no grades from {qrels.name!r} yet")
-        kind = score_kind or summary.score_kind
 
         def measure() -> Measures:
-            table = to_table(run, kind, query_ids, "run")
-            rows = Side("run", table.query_ids, table.numbered and query_ids is None)
-            check_rows(rows, Side("the dataset", [q["query_id"] for q in grades]), whole=True)
-            named = replace(table, numbered=False)
-            return evaluate(qrels, named, measures, score_kind=kind, per_query=per_query)
-
-        result = await asyncio.to_thread(measure)
-        if qrels.undecided:
-            result.notes.append(
-                f"{qrels.undecided:,} candidates have no grade yet, and count as not relevant."
+            found = to_run(run, "run", score_kind, query_ids, fallback_kind=summary.score_kind)
+            check_rows_cover(found, "the dataset", [q["query_id"] for q in grades], exactly=True)
+            return evaluate(
+                qrels, found, measures, drop_self_hits=drop_self_hits, per_query=per_query
             )
-        return result
 
-    async def _import(
-        self, dataset: str, source: LabelSource, settings: dict[str, Any]
-    ) -> ImportReport:
+        return await asyncio.to_thread(measure)
+
+    async def _import(self, dataset: str, source: Qrels, settings: dict[str, Any]) -> ImportReport:
         async def send(part: Sequence[Item], _: object) -> ImportReport:
             body = body_of(settings, "labels", part)
             reply = await self._wire.send("POST", dataset_path(dataset, "labels"), body)
@@ -180,7 +170,7 @@ class Labels(Datasets):
         return queries, documents if documents_too else None
 
 
-def _sources(summary: DatasetSummary, grades: list[Any]) -> list[LabelSource]:
+def _sources(summary: DatasetSummary, grades: list[Any]) -> list[Qrels]:
     judged = [formats.PANEL, *summary.judges]
     sources, rubric = summary.sources.items(), summary.rubric
     return formats.sources_from_grades(
@@ -192,7 +182,7 @@ def _sources(summary: DatasetSummary, grades: list[Any]) -> list[LabelSource]:
     )
 
 
-def _pick(sources: Sequence[LabelSource], name: str | None) -> LabelSource:
+def _pick(sources: Sequence[Qrels], name: str | None) -> Qrels:
     if name is None:
         return sources[0]
     by_name = {source.name: source for source in sources}
@@ -206,16 +196,12 @@ def _to_file(labels: Any, name: str | None, scale: Sequence[int] | None) -> Labe
         return formats.read_labels(labels, scale=scale)
     if isinstance(labels, formats.LabelsFile):
         return labels
-    if name is None and not isinstance(labels, formats.LabelSource):
+    if name is None and not isinstance(labels, Qrels):
         raise InvalidInputError("labels from memory need a `source` to name them")
-    if (source := read_labels(labels, "labels")) is None:
-        qrels = to_qrels(labels, name="labels").items()
-        rows = (formats.Label(q, d, grade) for q, graded in qrels for d, grade in graded.items())
-        source = formats.LabelSource.of(name or "", rows)
-    return formats.LabelsFile("labels", [source])
+    return formats.LabelsFile("labels", [to_qrels(labels, "labels", scale)])
 
 
-def _to_import(file: LabelsFile, name: str | None) -> dict[str, LabelSource]:
+def _to_import(file: LabelsFile, name: str | None) -> dict[str, Qrels]:
     if len(file.sources) == 1:
         return {name or file.sources[0].name: file.sources[0]}
     if name is not None:
@@ -224,9 +210,12 @@ def _to_import(file: LabelsFile, name: str | None) -> dict[str, LabelSource]:
     return {found.name: found for found in file.sources if found.name != formats.PANEL and found}
 
 
-def _import_settings(
-    name: str, source: LabelSource, dataset: DatasetSummary, **stated: Any
-) -> dict[str, Any]:
+def _plan(
+    name: str, source: Qrels, dataset: DatasetSummary, stated: dict[str, Any]
+) -> tuple[Qrels, dict[str, Any]]:
+    """The labels to send, and the settings of their import."""
+    if source.has_fractions:
+        source, stated = source.as_verdicts(stated["relevant_from"]), stated | {"relevant_from": 1}
     if not len(source):
         raise InvalidInputError(f"source {name!r} has no labels")
     if name in dataset.judges:
@@ -240,9 +229,9 @@ def _import_settings(
                 f"`model`, which joins it (--kind)"
             )
         if relevant_from is None:
-            relevant_from = formats.threshold(source)
+            relevant_from = source.threshold()
         on_rubric = max(*source.scale, relevant_from) > 1 and set(source.scale) <= set(
             dataset.rubric.scale
         )
         scale = scale or (source.scale if source.scale_stated or not on_rubric else None)
-    return {"source": name, "kind": kind, "scale": scale, "relevant_from": relevant_from}
+    return source, {"source": name, "kind": kind, "scale": scale, "relevant_from": relevant_from}

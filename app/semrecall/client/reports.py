@@ -8,13 +8,14 @@ from typing import Any, TypedDict, Unpack
 from semrecall.client import tables
 from semrecall.client.judging import Judging
 from semrecall.client.replies import Batch, BatchEstimate, Listing, RunSummary
-from semrecall.client.runs import Run, to_run
+from semrecall.client.runs import SentRuns
 from semrecall.client.wire import dataset_path, given, parse
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.core.printing.table import dollars
 from semrecall.core.scores import ScoreKind
 from semrecall.core.tolerance import Tolerance
-from semrecall.offline.values import QueryIds
+from semrecall.inputs.runs import RunLike
+from semrecall.inputs.values import QueryIds
 from semrecall.schemas.metrics import (
     BoughtMetrics,
     DatasetAgreement,
@@ -44,7 +45,7 @@ class Reports(Judging):
     async def metrics(
         self,
         dataset: str,
-        run: object,
+        run: RunLike,
         *,
         judge_missing: bool = False,
         **options: Unpack[MetricsOptions],
@@ -54,23 +55,23 @@ class Reports(Judging):
         `judge_missing` first buys the labels that its Semantic Recall still needs. The result
         then has a `batch`; if that stopped short, the result has bounds and may have no mean.
         """
-        body, (found,) = await self._scoring(dataset, {"run": run}, options)
+        body, runs = await self._scoring(dataset, {"run": run}, options)
         path = dataset_path(dataset, "metrics")
         try:
             result = parse(DatasetMetrics, await self._score(path, body))
         except InvalidInputError:
             # The server cannot know that the ids at fault are only row numbers.
-            await self._check_rows(dataset, [found], body.get("revision"))
+            await self._check_rows(dataset, runs, body.get("revision"))
             raise
-        shared = set(found.json).difference(result.unknown_queries)
-        found.check_rows(shared.union(result.missing_queries, result.empty_queries))
+        shared = set(body["run"]).difference(result.unknown_queries)
+        runs.check_rows(shared.union(result.missing_queries, result.empty_queries))
         if judge_missing:
             result = await self._judge_missing(path, body | {"revision": result.revision}, result)
-        result.notes.extend(found.notes)
+        runs.add_notes(result.notes)
         return result
 
     async def estimate_missing(
-        self, dataset: str, run: object, **options: Unpack[MetricsOptions]
+        self, dataset: str, run: RunLike, **options: Unpack[MetricsOptions]
     ) -> BatchEstimate:
         """What `judge_missing` would buy in its first round, and `at_most` in all of them."""
         body, runs = await self._scoring(dataset, {"run": run}, options)
@@ -78,14 +79,14 @@ class Reports(Judging):
         return await self._estimate_missing(dataset_path(dataset, "metrics"), body)
 
     async def compare(
-        self, dataset: str, baseline: object, run: object, **options: Unpack[ScoringOptions]
+        self, dataset: str, baseline: RunLike, run: RunLike, **options: Unpack[ScoringOptions]
     ) -> DatasetComparison:
         """Each recall of `run` minus that of `baseline`, paired by query."""
         body, runs = await self._scoring(dataset, {"baseline": baseline, "run": run}, options)
         await self._check_rows(dataset, runs, body.get("revision"))
         reply = await self._score(dataset_path(dataset, "compare"), body)
         result = parse(DatasetComparison, reply)
-        result.notes.extend(note for found in runs for note in found.notes)
+        runs.add_notes(result.notes)
         return result
 
     async def agreement(
@@ -119,19 +120,21 @@ class Reports(Judging):
         self,
         dataset: str,
         name: str,
-        run: object,
+        run: RunLike,
         *,
         params: Mapping[str, object] | None = None,
         cost: Mapping[str, float] | None = None,
         revision: int | None = None,
+        score_kind: ScoreKind | None = None,
         query_ids: QueryIds = None,
     ) -> RunSummary:
         """Keep a run with its index's settings and cost, to score or compare it by name."""
         path = dataset_path(dataset, "runs", name)
-        body, (found,) = await self._scoring(dataset, {"run": run}, {"query_ids": query_ids})
-        if isinstance(found.json, str):
-            raise InvalidInputError(f"{found.json}: there is no such file")
-        await self._check_rows(dataset, [found], revision)
+        options = {"score_kind": score_kind, "query_ids": query_ids}
+        body, runs = await self._scoring(dataset, {"run": run}, options)
+        if not runs.inline:
+            raise InvalidInputError(f"{run}: there is no such file")
+        await self._check_rows(dataset, runs, revision)
         body |= {"params": params, "cost": cost, "revision": revision}
         reply = await self._wire.send("PUT", path, body)
         return parse(RunSummary, reply)
@@ -145,18 +148,15 @@ class Reports(Judging):
         return parse(RunSummary, await self._wire.send("DELETE", path, repeatable=False))
 
     async def _scoring(
-        self, dataset: str, runs: Mapping[str, object], options: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], list[Run]]:
+        self, dataset: str, runs: Mapping[str, RunLike], options: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], SentRuns]:
         body = given(options)
         query_ids = body.pop("query_ids", None)
         # Which way the scores run decides the order of a file or a dictionary.
         summary = await self._wire.send("GET", dataset_path(dataset))
-        kind = body.get("score_kind") or summary["score_kind"]
-        found = {
-            name: await asyncio.to_thread(to_run, run, name, kind, query_ids)
-            for name, run in runs.items()
-        }
-        return body | {name: run.json for name, run in found.items()}, list(found.values())
+        kinds = body.get("score_kind"), summary["score_kind"]
+        sent = await asyncio.to_thread(SentRuns.of, runs, *kinds, query_ids)
+        return body | sent.fields, sent
 
     async def _score(self, path: str, body: dict[str, Any]) -> Any:
         try:
@@ -168,13 +168,12 @@ class Reports(Judging):
                 ) from None
             raise
 
-    async def _check_rows(self, dataset: str, runs: list[Run], revision: int | None) -> None:
-        if any(found.by_row for found in runs):
+    async def _check_rows(self, dataset: str, runs: SentRuns, revision: int | None) -> None:
+        if any(run.numbered for run in runs.inline):
             # Of the lists that name every query, this one is the shortest.
             path = dataset_path(dataset, "semantic-neighbors")
             listed = await self._wire.items(path, k=1, revision=revision)
-            for found in runs:
-                found.check_rows([item["query_id"] for item in listed])
+            runs.check_rows([item["query_id"] for item in listed])
 
     async def _estimate_missing(self, path: str, body: dict[str, Any]) -> BatchEstimate:
         dry = body | {"judge_missing": True, "dry_run": True}

@@ -1,28 +1,16 @@
-"""A run in any form, as a request states it."""
+"""Runs in any form, as a request states them."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from semrecall.core.data.hits import run_to_hits
+from semrecall.core.data.run import Run, check_rows_cover
 from semrecall.core.scores import ScoreKind
-from semrecall.offline.rankings import to_rankings
-from semrecall.offline.rows import Side, check_rows, is_by_row
-from semrecall.offline.tabular import read_rankings
-from semrecall.offline.values import QueryIds
-
-
-@dataclass(frozen=True)
-class Run:
-    json: str | dict[str, Any]
-    by_row: bool = False
-    """Its query ids are only row numbers."""
-    notes: tuple[str, ...] = ()
-
-    def check_rows(self, dataset_queries: Collection[str]) -> None:
-        run = Side("run", self.json, self.by_row)
-        check_rows(run, Side("the dataset", dataset_queries), whole=True)
+from semrecall.inputs.runs import RunLike, to_run
+from semrecall.inputs.values import QueryIds
 
 
 def is_stored(run: object) -> bool:
@@ -30,13 +18,34 @@ def is_stored(run: object) -> bool:
     return isinstance(run, str) and os.sep not in run and not Path(run).exists()
 
 
-def to_run(run: Any, name: str, score_kind: ScoreKind | None, query_ids: QueryIds) -> Run:
-    if is_stored(run):
-        return Run(run)
-    if table := read_rankings(run, name, score_kind, query_ids):
-        rankings, by_row, notes = table.rankings(), table.numbered, tuple(table.notes)
-    else:
-        rankings = to_rankings(run, score_kind=score_kind, query_ids=query_ids, name=name)
-        by_row, notes = is_by_row(run, query_ids), ()
-    hits = {query: {"ids": found.ids, "scores": found.scores} for query, found in rankings.items()}
-    return Run(hits, by_row, notes)
+@dataclass(frozen=True)
+class SentRuns:
+    fields: dict[str, Any]
+    """Of the request: each run's hits or stored name, and the one kind of their scores."""
+    inline: list[Run]
+
+    @classmethod
+    def of(
+        cls,
+        given: Mapping[str, RunLike],
+        score_kind: ScoreKind | None,
+        dataset_kind: ScoreKind | None,
+        query_ids: QueryIds,
+    ) -> Self:
+        runs = {
+            name: to_run(run, name, score_kind, query_ids, fallback_kind=dataset_kind)
+            for name, run in given.items()
+            if not is_stored(run)
+        }
+        kind = score_kind or next((run.score_kind for run in runs.values() if run.score_kind), None)
+        hits = {name: run_to_hits(run.converted(kind)) for name, run in runs.items()}
+        return cls({**given, **hits, "score_kind": kind}, list(runs.values()))
+
+    def check_rows(self, dataset_queries: Collection[str]) -> None:
+        for run in self.inline:
+            check_rows_cover(run, "the dataset", dataset_queries, exactly=True)
+
+    def add_notes(self, notes: list[str]) -> None:
+        """Those from reading the runs, unless the server has made them too."""
+        said = "".join(notes)
+        notes += (note for run in self.inline for note in run.notes if note not in said)

@@ -1,18 +1,19 @@
 """From candidates in any form to the queries and settings of a batch."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict
 
 from semrecall import formats
 from semrecall.client.parts import Item
 from semrecall.client.wire import encode, given
 from semrecall.core.candidates import Query
+from semrecall.core.data.ids import to_id
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.records import as_candidate, as_query
 from semrecall.core.scores import ScoreKind
-from semrecall.offline.tabular import is_path
-from semrecall.offline.values import QueryIds, is_frame, to_ids
+from semrecall.inputs.runs import to_run
+from semrecall.inputs.values import QueryIds, is_frame, is_path, is_positional
 
 
 class BatchOptions(TypedDict, total=False):
@@ -46,7 +47,7 @@ class Upload:
         for query in (_as_dict(query, self.settings) for query in self.queries):
             has_id, count = query.get("id") is not None, 0
             by_text = f"{query.get('text')}\n{query.get('context')}"
-            name = to_ids([query["id"]])[0] if has_id else by_text
+            name = to_id(query["id"]) if has_id else by_text
             # The server would see it only within one part; across two, the later list would win.
             if name in seen and not self.settings.get("pool"):
                 raise InvalidInputError(
@@ -77,12 +78,16 @@ def prepare(
     if not has_texts and (found := _with_own_texts(candidates, kind, fields, warn)):
         stated, lists = found
     else:
-        from semrecall.offline import texts
+        from semrecall.inputs import texts
 
         several = settings.get("pool") and isinstance(candidates, list)
-        runs = [
-            texts.to_table(r, kind, query_ids) for r in (candidates if several else [candidates])
-        ]
+        runs = []
+        for data in candidates if several else [candidates]:
+            run = to_run(data, "candidates", kind, query_ids)
+            # Named rows still hold the row numbers of documents.
+            runs.append(replace(run, numbered=run.numbered or is_positional(data)))
+            for note in run.notes:
+                warn(note)
         stated = {} if settings.get("pool") else {"score_kind": runs[0].score_kind}
         if has_texts:
             joined = texts.with_texts(
@@ -113,7 +118,7 @@ def _with_own_texts(
     if is_path(candidates):
         candidates = formats.read_candidates(candidates, score_kind=kind, fields=fields)
     elif is_frame(candidates):
-        from semrecall.offline.frames import frame_candidates
+        from semrecall.inputs.frames import frame_candidates
 
         candidates = frame_candidates(candidates, kind, fields)
     if hasattr(candidates, "settings"):

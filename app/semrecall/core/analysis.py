@@ -12,11 +12,10 @@ from semrecall.core.analysis_report import (
     Spread,
     TolerancePoint,
 )
-from semrecall.core.arrays import Bools, Floats, count
+from semrecall.core.arrays import Bools, Floats, ascending, count, mean_of, median_of, std_of
 from semrecall.core.bootstrap import SIGNED
 from semrecall.core.estimates import NO_LABELS, Estimate, estimate, semantic_bounds
-from semrecall.core.hits import Hits, ranks_in_truth
-from semrecall.core.joining import ascending, mean_of, median_of, std_of
+from semrecall.core.hits import Hits
 from semrecall.core.measurement import Measurement
 from semrecall.core.separation import r_precision, rank_biserial, relevant_hits, score_gaps
 from semrecall.core.tolerance import NO_DIVISOR, Matching
@@ -31,7 +30,7 @@ def analyse(measured: Measurement) -> Analysis:
     decided = ~np.isnan(measured.recall) & (semantic.undecided == 0)
     reason = None
     if not decided.any():
-        reason = "every query has undecided verdicts" if measured.labelled else NO_LABELS
+        reason = "every query has undecided verdicts" if measured.layout.labelled else NO_LABELS
     # A query with an undecided verdict has neither class, and so drops out of every figure.
     relevant, others = [], []
     for block, hits in zip(layout.blocks, blocks, strict=True):
@@ -39,7 +38,7 @@ def analyse(measured: Measurement) -> Analysis:
         relevant.append(known & (block.verdicts[:, : layout.k] == 1))
         others.append(known & ~relevant[-1])
     gaps = [score_gaps(hits) for hits in blocks]
-    ranks = map(ranks_in_truth, layout.blocks)
+    ranks = (block.ranks for block in layout.blocks)
     good_hits = list(map(relevant_hits, ranks, relevant, matching.ties))
 
     def precision(good: Iterable[Bools]) -> Estimate:
@@ -108,7 +107,7 @@ def _robustness(measured: Measurement, delta: float) -> Robustness:
 
     semantic = measured.semantic
     extremes = replace(semantic, low=reaches(semantic.low), high=reaches(semantic.high))
-    bounds, reason = semantic_bounds(extremes, measured.labelled)
+    bounds, reason = semantic_bounds(extremes, measured.layout.labelled)
     return Robustness(
         delta=delta,
         recall=share(measured.recall),

@@ -1,6 +1,6 @@
 """Array types and small helpers. Inside the core NaN means undefined; in a result, None does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import isnan
 from typing import Any
 
@@ -43,3 +43,23 @@ def rows_by_tag(query_ids: Sequence[str], tags: Mapping[str, str]) -> dict[str |
     for row, query_id in enumerate(query_ids):
         rows.setdefault(tags.get(query_id), []).append(row)
     return {tag: np.array(rows[tag]) for tag in sorted(rows, key=lambda t: (t is None, t))}
+
+
+def ascending(parts: Iterable[Floats]) -> Floats:
+    """Without NaN. Sorting makes a sum the same whatever order the queries came in."""
+    values = np.concatenate(list(parts))
+    values.sort()
+    return values[: np.searchsorted(values, np.nan)]
+
+
+def mean_of(ordered: Floats) -> float | None:
+    return float(ordered.mean()) if len(ordered) else None
+
+
+def median_of(ordered: Floats) -> float | None:
+    size = len(ordered)
+    return float(ordered[(size - 1) // 2] + ordered[size // 2]) / 2 if size else None
+
+
+def std_of(ordered: Floats) -> float | None:
+    return float((ordered - ordered[0]).std(ddof=1)) if len(ordered) > 1 else None

@@ -1,7 +1,8 @@
-"""nDCG, AP and the other classic measures, from ir-measures and in trec_eval's order."""
+"""nDCG, AP and the other classic measures, from ir-measures."""
 
 from collections.abc import Mapping, Sequence
-from itertools import count
+from dataclasses import replace
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,54 +10,55 @@ import numpy as np
 from semrecall.core.bootstrap import mean_interval
 from semrecall.core.classic_names import DEFAULT_MEASURES, find_measure
 from semrecall.core.classic_report import Measures
+from semrecall.core.data.ids import EMPTY_ID, as_texts
+from semrecall.core.data.order import check_direction, untidy_notes
+from semrecall.core.data.qrels import Qrels
+from semrecall.core.data.run import Run, check_rows
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rankings import EMPTY_ID, Ranking
-from semrecall.core.scores import PADDING_SCORE, ScoreKind, scale_of
 from semrecall.core.summary import query_note
 
-Qrels = Mapping[str, Mapping[str, int]]
+_ByQuery = Mapping[str, Mapping[str, float]]
 
-_LARGEST_GRADE = 1000
+# trec_eval takes only whole grades, and nDCG does not change if all are multiplied.
+_THOUSANDTHS = 1000
 
 
 def classic_measures(
     qrels: Qrels,
-    run: Mapping[str, Ranking],
+    run: Run,
     measures: Sequence[str] = DEFAULT_MEASURES,
     *,
-    score_kind: ScoreKind | None = None,
     per_query: bool = False,
+    drop_self_hits: bool = False,
 ) -> Measures:
     """As `trec_eval -c`: a judged query that the run lacks scores 0."""
-    if not measures:
-        raise InvalidInputError("name at least one measure, such as nDCG@10")
-    wanted = {name: find_measure(name) for name in measures}
-    judged = {q: dict(qrels[q]) for q in sorted(qrels) if qrels[q]}
-    ranked = _rank({q: run[q] for q in judged if q in run}, score_kind)
+    check_rows(run, qrels)
+    wanted, notes = _choose(measures, qrels)
+    notes += untidy_notes(check_direction(run))
+    if qrels.has_fractions:
+        qrels = replace(qrels, grades=np.floor(qrels.grades * _THOUSANDTHS + 1e-3).astype(np.int64))
+    judged = dict(sorted(qrels.to_dict().items()))
+    ranked, led_by_self = _rank(run, judged, drop_self_hits)
     listed = sum(len(hits.keys() & judged[q].keys()) for q, hits in ranked.items())
-    top = _check(judged, run, ranked, listed)
-    for grades in judged.values():
+    _check(judged, run, ranked, listed)
+    for grades in judged.values() if qrels.grades.min() < 0 else ():
         if max(grades.values()) < 0:
             # trec_eval crashes on a query with only negative grades. No hit has this id.
             grades[EMPTY_ID] = 0
 
     values = _compute(list(wanted.values()), judged, ranked)
     columns = {name: np.sort([*values[m].values()]) for name, (m, _) in wanted.items()}
-    sums = {name for name, (m, _) in wanted.items() if m.NAME.startswith("Num")}
-    missing, unknown = sorted(judged.keys() - ranked.keys()), sorted(run.keys() - judged.keys())
-    notes = [
-        *query_note("Judged queries without hits in the run, which score 0", missing),
-        *query_note("Queries without labels, which are ignored", unknown),
-    ]
-    from_one = [
-        name
-        for name, (m, _) in wanted.items()
-        if "rel" in m.SUPPORTED_PARAMS and "rel" not in m.params and name not in sums
-    ]
-    if top > 1 and from_one:
+    sums = {name for name, (m, _) in wanted.items() if _is_count(m)}
+    missing, unknown = sorted(judged.keys() - ranked.keys()), sorted({*run.query_ids} - {*judged})
+    notes += query_note("Judged queries without hits in the run, which score 0", missing)
+    notes += query_note("Queries without labels, which are ignored", unknown)
+    notes += query_note(
+        "Queries whose first hit has the query's own id, which `drop_self_hits` would drop",
+        led_by_self,
+    )
+    if qrels.undecided:
         notes.append(
-            f"Grades go up to {top}, and these count every grade from 1 as relevant: "
-            f"{', '.join(from_one)}. To count from 2, as TREC DL does, write AP(rel=2)."
+            f"{qrels.undecided:,} candidates have no grade yet, and count as not relevant."
         )
     return Measures(
         measures={n: float(v.sum() if n in sums else v.mean()) for n, v in columns.items()},
@@ -68,12 +70,60 @@ def classic_measures(
         per_query={q: {n: values[m][q] for n, (m, _) in wanted.items()} for q in judged}
         if per_query
         else None,
-        notes=notes,
+        notes=list(dict.fromkeys(notes + run.notes)),
     )
 
 
+def _choose(names: Sequence[str], qrels: Qrels) -> tuple[dict[str, tuple[Any, Any]], list[str]]:
+    """Each measure with its provider, and a note on those that do not say what is relevant."""
+    if not names:
+        raise InvalidInputError("name at least one measure, such as nDCG@10")
+    wanted = {n: find_measure(n, _THOUSANDTHS if qrels.has_fractions else 1) for n in names}
+    binary = [n for n, (m, _) in wanted.items() if "rel" in m.SUPPORTED_PARAMS.keys() - m.params]
+    from_one = [name for name in binary if not _is_count(wanted[name][0])]
+    if qrels.has_fractions and from_one:
+        advice = "say from which rating a document is relevant, as in AP(rel=0.5)"
+        if tuple(names) != DEFAULT_MEASURES:
+            raise InvalidInputError(f"the ratings are fractions, so for {from_one[0]} {advice}")
+        note = (
+            f"The ratings are fractions, and count as gains. For {', '.join(from_one)}, {advice}."
+        )
+        return {name: wanted[name] for name in names if name not in from_one}, [note]
+    if (top := qrels.grades.max(initial=0)) > 1 and from_one:
+        return wanted, [
+            f"Grades go up to {top}, and these count every grade from 1 as relevant: "
+            f"{', '.join(from_one)}. To count from 2, as TREC DL does, write AP(rel=2)."
+        ]
+    return wanted, []
+
+
+def _is_count(measure: Any) -> bool:
+    return bool(measure.NAME.startswith("Num"))
+
+
+def _rank(run: Run, judged: _ByQuery, drop_self_hits: bool) -> tuple[_ByQuery, list[str]]:
+    """The run's order as scores without ties, which the providers would each break in their way.
+
+    With it come the queries that find themselves first.
+    """
+    ranked, led_by_self, doc_ids = {}, [], as_texts(run.doc_ids)
+    for query_id, (start, end) in zip(run.query_ids, pairwise(run.offsets.tolist()), strict=True):
+        if query_id not in judged:
+            continue
+        # Backwards, so that a repeated hit keeps its best place.
+        hits = dict(zip(reversed(doc_ids[start:end]), count(1.0), strict=False))
+        hits.pop(EMPTY_ID, None)
+        if drop_self_hits:
+            hits.pop(query_id, None)
+        elif hits and doc_ids[start] == query_id and judged[query_id].get(query_id, 0) <= 0:
+            led_by_self.append(query_id)
+        if hits:
+            ranked[query_id] = hits
+    return ranked, sorted(led_by_self)
+
+
 def _compute(
-    wanted: Sequence[tuple[Any, Any]], qrels: Qrels, run: Mapping[str, Mapping[str, float]]
+    wanted: Sequence[tuple[Any, Any]], qrels: _ByQuery, run: _ByQuery
 ) -> dict[Any, dict[str, float]]:
     # In one call, ir-measures lets one measure's gains or judged_only leak into another's.
     calls: dict[tuple[Any, ...], set[Any]] = {}
@@ -89,59 +139,13 @@ def _compute(
     return values
 
 
-def _rank(run: Mapping[str, Ranking], kind: ScoreKind | None) -> dict[str, dict[str, float]]:
-    """Scores without ties, since the providers would each break them in another way."""
-    direction = scale_of(kind).direction if kind else 1
-    ranked, rising, falling = {}, [], False
-    for query_id, ranking in run.items():
-        ids, scores = _hits(query_id, ranking)
-        if scores is not None:
-            # trec_eval 9, which gave NIST's published figures, holds scores as float32.
-            scores = (direction * scores).astype(np.float32)
-            steps = np.sign(scores[1:] - scores[:-1])
-            if steps.max(initial=-1) >= 0:
-                falls = steps.min() < 0
-                falling |= falls
-                if steps.max() > 0 and not falls:
-                    rising.append(query_id)
-                ids = [i for _, i in sorted(zip(scores.tolist(), ids, strict=True), reverse=True)]
-            else:
-                falling |= len(ids) > 1
-        if ids:
-            # Backwards, so that a repeated hit keeps its best place.
-            ranked[query_id] = dict(zip(reversed(ids), count(1.0), strict=False))
-    if rising and not falling:
-        raise InvalidInputError(
-            f"query {rising[0]!r}: the run's scores go the wrong way for "
-            f"{kind or 'similarity'!r}. List the best first, or state the right score_kind, "
-            f"such as 'l2' for distances"
-        )
-    return ranked
-
-
-def _hits(query_id: str, ranking: Ranking) -> tuple[Sequence[str], Any]:
-    ids = ranking.ids
-    scores = None if ranking.scores is None else np.array(ranking.scores, dtype=np.float64)
-    if EMPTY_ID in ids:
-        kept = [slot for slot, doc_id in enumerate(ids) if doc_id != EMPTY_ID]
-        ids, scores = [ids[slot] for slot in kept], None if scores is None else scores[kept]
-    if scores is not None and not np.abs(scores).max(initial=0) < PADDING_SCORE:
-        raise InvalidInputError(
-            f"query {query_id!r}: every hit needs a finite score, or else none may have one"
-        )
-    return ids, scores
-
-
-def _check(
-    qrels: Qrels, run: Mapping[str, Ranking], ranked: Mapping[str, Mapping[str, float]], listed: int
-) -> int:
-    """Gives the highest grade."""
+def _check(qrels: _ByQuery, run: Run, ranked: _ByQuery, listed: int) -> None:
     if not qrels:
         raise InvalidInputError("the qrels have no labels")
     if not ranked:
         raise InvalidInputError(
             f"the run has hits for no query of the qrels: their ids look like {min(qrels)!r}, "
-            f"and the run's like {min(run, default=None)!r}"
+            f"and the run's like {min(run.query_ids, default=None)!r}"
         )
     if not listed:
         query_id = min(ranked)
@@ -149,8 +153,3 @@ def _check(
             f"the qrels list none of the run's hits: for query {query_id!r} their ids look like "
             f"{min(qrels[query_id])!r}, and the run's like {min(ranked[query_id])!r}"
         )
-    top = max(max(grades.values()) for grades in qrels.values())
-    if top > _LARGEST_GRADE:
-        # trec_eval allocates for every grade up to the highest.
-        raise InvalidInputError(f"the qrels have the grade {top}, but {_LARGEST_GRADE} is the most")
-    return top

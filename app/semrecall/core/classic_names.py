@@ -11,8 +11,8 @@ DEFAULT_MEASURES = ("nDCG@10", "AP", "RR", "P@10", "R@100", "Judged@10")
 _LARGEST = 2**31 - 1
 
 
-def find_measure(name: str) -> tuple[Any, Any]:
-    """The measure and its provider."""
+def find_measure(name: str, unit: int = 1) -> tuple[Any, Any]:
+    """The measure and its provider. A `rel` is multiplied by `unit`, as the grades have been."""
     try:
         import ir_measures
     except ImportError:
@@ -25,7 +25,7 @@ def find_measure(name: str) -> tuple[Any, Any]:
     providers: list[Any] = [ir_measures.pytrec_eval, ir_measures.judged, ir_measures.msmarco]
     known = sorted({m.NAME for provider in providers for m in provider.SUPPORTED_MEASURES})
     try:
-        measure = _parse(name.strip(), ir_measures.measures.registry)
+        measure = _parse(name.strip(), ir_measures.measures.registry, unit)
         if "cutoff" not in measure.params and measure.NAME in ("P", "R", "Success"):
             raise ValueError(f"it needs a cutoff, as in {measure.NAME}@10")
         provider = next((p for p in providers if p.supports(measure)), None)
@@ -50,7 +50,7 @@ def find_measure(name: str) -> tuple[Any, Any]:
     )
 
 
-def _parse(name: str, registry: Mapping[str, Any]) -> Any:
+def _parse(name: str, registry: Mapping[str, Any], unit: int) -> Any:
     """ir-measures has a parser of its own, which fails on Python 3.14 and later."""
     try:
         match ast.parse(name, mode="eval").body:
@@ -69,5 +69,9 @@ def _parse(name: str, registry: Mapping[str, Any]) -> Any:
         raise ValueError("it is not of the form Name(parameter=value)@cutoff") from None
     if stem not in registry:
         raise NameError(stem)
+    if unit != 1 and "gains" in params:
+        raise ValueError("ratings with fractions are their own gains")
+    if unit != 1 and "rel" in params:
+        params["rel"] = round(float(params["rel"]) * unit)
     measure = registry[stem](**params)
     return measure if cutoff is None else measure @ cutoff

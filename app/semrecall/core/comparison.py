@@ -1,42 +1,43 @@
 """A paired comparison of two runs on one truth and one set of verdicts."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
 from semrecall.core import summary
 from semrecall.core.arrays import Floats, Ints, defined
-from semrecall.core.blocks import Layout
 from semrecall.core.bootstrap import SIGNED, Interval
 from semrecall.core.comparison_report import Comparison, Difference, QueryDifference
+from semrecall.core.data.qrels import Relevance
+from semrecall.core.data.run import Run
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.estimates import Estimate, estimate, semantic_bounds
+from semrecall.core.layout import lay_out
 from semrecall.core.measurement import Measurement, measure
 from semrecall.core.paired_bounds import semantic_differences
-from semrecall.core.scores import ScoreKind
-from semrecall.core.tolerance import Tolerance, check_tolerance
+from semrecall.core.tolerance import DEFAULT_TOLERANCE, Tolerance
 
 WORSE_QUERIES = 100
-_Run = TypeVar("_Run")
 
 
-def compare_layouts(
-    lay_out: Callable[[_Run], Layout],
-    baseline: _Run,
-    run: _Run,
-    tolerance: Tolerance,
-    score_kind: ScoreKind | None,
-    per_query: bool,
+def compare_recalls(
+    truth: Run,
+    baseline: Run,
+    run: Run,
+    relevance: Relevance | None = None,
+    *,
+    k: int | None = None,
+    tolerance: Tolerance = DEFAULT_TOLERANCE,
+    per_query: bool = False,
 ) -> Comparison:
-    check_tolerance(tolerance)
+    """How the run's recalls differ from the baseline's, query by query."""
+    truth = truth.assuming(run.score_kind or baseline.score_kind)
     # The run goes first, so that what still fails afterwards is the baseline's fault.
-    new = measure(lay_out(run), tolerance, score_kind)
+    new = measure(layout := lay_out(truth, run, relevance, k), tolerance)
     try:
-        old = measure(lay_out(baseline), tolerance, score_kind)
+        old = measure(lay_out(truth, baseline, relevance, k), tolerance)
     except InvalidInputError as error:
         raise InvalidInputError(f"with the baseline as the run: {error}") from None
-    layout = new.matching.layout
     before, after = summary.overall(old), summary.overall(new)
 
     semantic = semantic_differences(old, new)
@@ -52,15 +53,15 @@ def compare_layouts(
 
     losses = np.nan_to_num([recall, tolerant, at_best])
     worse = np.flatnonzero((losses < 0).any(axis=0))
-    worse_ids = np.array([layout.query_ids[row] for row in worse.tolist()], dtype=object)
+    worse_ids = np.array([truth.query_ids[row] for row in worse.tolist()], dtype=object)
     worse = worse[np.argsort(worse_ids)]
     worse = worse[np.lexsort(losses[:, worse])]
-    every = _by_query(layout.query_ids, columns, np.arange(len(recall))) if per_query else []
+    every = _by_query(truth.query_ids, columns, np.arange(len(recall))) if per_query else []
     lacking = set(old.diagnostics.missing_queries) - set(new.diagnostics.missing_queries)
     return Comparison(
         k=layout.k,
         tolerance=new.tolerance,
-        score_kind=score_kind,
+        score_kind=layout.score_kind,
         queries=after.queries,
         recall=_plain_difference(before.recall, after.recall, recall),
         semantic_recall=_difference(
@@ -71,11 +72,11 @@ def compare_layouts(
             (at_worst, at_best),
         ),
         tolerant_recall=_plain_difference(before.tolerant_recall, after.tolerant_recall, tolerant),
-        worse_queries=_by_query(layout.query_ids, columns, worse[:WORSE_QUERIES]),
+        worse_queries=_by_query(truth.query_ids, columns, worse[:WORSE_QUERIES]),
         worse_total=len(worse),
         missing_from_baseline=sorted(lacking),
         per_query={found.query_id: found for found in every} if per_query else None,
-        notes=_notes(old, new, layout.k),
+        notes=_notes(old, new),
     )
 
 
@@ -120,8 +121,8 @@ def _by_query(query_ids: Sequence[str], columns: Floats, rows: Ints) -> list[Que
     ]
 
 
-def _notes(baseline: Measurement, run: Measurement, k: int) -> list[str]:
-    old, new = summary.notes(baseline, k), summary.notes(run, k)
+def _notes(baseline: Measurement, run: Measurement) -> list[str]:
+    old, new = summary.notes(baseline), summary.notes(run)
     return [
         *(note for note in new if note in old),
         *(f"Baseline: {note}" for note in old if note not in new),

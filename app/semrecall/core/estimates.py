@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from semrecall.core.arrays import Floats
+from semrecall.core.arrays import Floats, ascending, mean_of, std_of
 from semrecall.core.bootstrap import FRACTION, ROUNDING, Interval, mean_interval
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.joining import ascending, mean_of, std_of
 from semrecall.core.semantic_recall import SemanticRecalls, mean_bounds
 
 WIDEST_BOUNDS = 0.005

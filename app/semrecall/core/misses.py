@@ -1,19 +1,17 @@
 """Which members of G a run gets credit for, by finding them or through the rule for ties."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import pairwise
 
 import numpy as np
 
 from semrecall.core.arrays import Bools, count
-from semrecall.core.blocks import Block
+from semrecall.core.data.ids import as_texts
+from semrecall.core.layout import Block
 from semrecall.core.recall import Ties
 from semrecall.core.tolerance import Matching
 from semrecall.core.votes import UNDECIDED, Verdicts
-
-DocNames = Callable[[str, list[int]], list[str]]
-"""From a query's id and some of its block's numbers for documents to the documents' ids."""
 
 
 @dataclass(frozen=True)
@@ -51,18 +49,17 @@ def _credit(found: Bools, verdicts: Verdicts, ties: Ties) -> Credit:
     )
 
 
-def misses(matching: Matching, doc_names: DocNames) -> dict[str, Misses]:
+def misses(matching: Matching) -> list[Misses]:
     """For each query, the members without credit that are relevant or may be, by rank."""
-
-    def listed(block: Block, chosen: Bools) -> list[list[str]]:
-        codes = iter(block.truth_ids[np.nonzero(chosen)].tolist())
-        return [
-            doc_names(query_id, list(islice(codes, size))) if size else []
-            for query_id, size in zip(block.query_ids, count(chosen).tolist(), strict=True)
-        ]
-
-    result: dict[str, Misses] = {}
+    truth = matching.layout.truth
+    uncredited = np.zeros(len(truth.doc_ids), dtype=np.int8)
     for block, credit in credits(matching):
-        lists = (listed(block, ~credit.sure & (credit.verdicts == v)) for v in (1, UNDECIDED))
-        result.update(zip(block.query_ids, map(Misses, *lists), strict=True))
-    return result
+        rows, ranks = np.nonzero(~credit.sure & (credit.verdicts != 0))
+        uncredited[truth.offsets[block.rows[rows]] + ranks] = credit.verdicts[rows, ranks]
+
+    def listed(verdict: int) -> list[list[str]]:
+        chosen = truth.where(uncredited == verdict)
+        ids = as_texts(chosen.doc_ids)
+        return [ids[start:end] for start, end in pairwise(chosen.offsets.tolist())]
+
+    return list(map(Misses, listed(1), listed(UNDECIDED)))

@@ -4,17 +4,15 @@ Label what the run missed. If none of that is relevant, the query scores 1 as so
 so label hits in rank order until one is. Only a query with a relevant miss needs all its labels.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools, Ints
+from semrecall.core.data.run import Run
+from semrecall.core.layout import lay_out
 from semrecall.core.measurement import find_hits_and_ties
-from semrecall.core.ranking_layout import from_rankings
-from semrecall.core.rankings import Ranking
-from semrecall.core.scores import ScoreKind
 from semrecall.core.votes import UNDECIDED, Verdicts
 
 HIT, TIED, MISSED = range(3)
@@ -29,18 +27,17 @@ class Standing:
     stand_ins: int
 
 
-def standings(
-    truth: Mapping[str, Ranking], run: Mapping[str, Ranking], k: int | None, kind: ScoreKind | None
-) -> dict[str, Standing]:
-    layout = from_rankings(truth, run, None, k)
-    hits, ties, _ = find_hits_and_ties(layout, kind)
+def standings(truth: Run, run: Run, k: int | None) -> dict[str, Standing]:
+    layout = lay_out(truth, run, None, k)
+    hits, ties, _ = find_hits_and_ties(layout)
     found = {}
     for block, hit, tie in zip(layout.blocks, hits, ties, strict=True):
         enough = tie.missed.sum(axis=1) <= tie.stand_ins
         roles = np.select(
             [hit.found | (tie.missed & enough[:, None]), tie.missed], [HIT, TIED], MISSED
         ).astype(np.int8)
-        for row, query_id in enumerate(block.query_ids):
+        for row, position in enumerate(block.rows.tolist()):
+            query_id = truth.query_ids[position]
             found[query_id] = Standing(roles[row, : hit.size[row]], int(tie.stand_ins[row]))
     return found
 

@@ -19,7 +19,7 @@ def semantic_differences(baseline: Measurement, run: Measurement) -> SemanticRec
     # From whole counts, so that equal differences are equal to the last digit.
     lead = np.rint(np.nan_to_num(run.semantic.value - baseline.semantic.value) * known)
     value = ratio(lead, known)
-    if not (run.labelled and run.semantic.undecided.any()):
+    if not (run.layout.labelled and run.semantic.undecided.any()):
         return replace(run.semantic, value=value, low=value, high=value)
     (rows, old_sure, old_possible), (_, new_sure, new_possible) = map(_undecided, (baseline, run))
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from semrecall.core.arrays import Bools, Floats, count
+from semrecall.core.arrays import Floats
 from semrecall.core.errors import InvalidInputError
 
 ScoreKind = Literal[
@@ -34,8 +34,6 @@ PADDING_SCORE = 1e38
 
 # A score at the edge of its range comes from a cancellation, which loses more digits.
 _RANGE_SLACK = 1e-4
-# A list this long does not come out wholly reversed through noise alone.
-_TOO_LONG_FOR_CHANCE = 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,7 @@ class Scale:
     """1 if a larger score is closer, -1 if a smaller one is."""
     closeness: Callable[[Floats], Floats]
     """To a similarity, or to minus the Euclidean distance: larger is closer either way."""
+    from_closeness: Callable[[Floats], Floats]
     lowest: float = -inf
     highest: float = inf
     is_distance: bool = False
@@ -59,17 +58,28 @@ def _minus_root(squares: Floats) -> Floats:
     return -np.sqrt(np.maximum(squares, 0))
 
 
-_LUCENE_L2 = Scale(1, lambda s: _minus_root(_reciprocal(s) - 1), 0, 1, is_distance=True)
-_LUCENE_COSINE = Scale(1, lambda s: 2 * s - 1, 0, 1)
-_LUCENE_INNER_PRODUCT = Scale(1, lambda s: np.where(s >= 1, s - 1, 1 - _reciprocal(s)), 0)
+def _one_minus(scores: Floats) -> Floats:
+    return 1 - scores
+
+
+_LUCENE_L2 = Scale(
+    1, lambda s: _minus_root(_reciprocal(s) - 1), lambda c: 1 / (1 + c**2), 0, 1, is_distance=True
+)
+_LUCENE_COSINE = Scale(1, lambda s: 2 * s - 1, lambda c: (1 + c) / 2, 0, 1)
+_LUCENE_INNER_PRODUCT = Scale(
+    1,
+    lambda s: np.where(s >= 1, s - 1, 1 - _reciprocal(s)),
+    lambda c: np.where(c >= 0, c + 1, _reciprocal(1 - c)),
+    0,
+)
 
 SCALES: dict[ScoreKind, Scale] = {
-    "similarity": Scale(1, lambda s: s),
-    "l2": Scale(-1, lambda d: -np.maximum(d, 0), 0, is_distance=True),
-    "squared_l2": Scale(-1, _minus_root, 0, is_distance=True, offset=1),
-    "cosine_distance": Scale(-1, lambda d: 1 - d, 0, 2, offset=1),
-    "negative_inner_product": Scale(-1, lambda d: -d),
-    "inner_product_distance": Scale(-1, lambda d: 1 - d, offset=1),
+    "similarity": Scale(1, lambda s: s, lambda c: c),
+    "l2": Scale(-1, lambda d: -np.maximum(d, 0), np.abs, 0, is_distance=True),
+    "squared_l2": Scale(-1, _minus_root, np.square, 0, is_distance=True, offset=1),
+    "cosine_distance": Scale(-1, _one_minus, _one_minus, 0, 2, offset=1),
+    "negative_inner_product": Scale(-1, np.negative, np.negative),
+    "inner_product_distance": Scale(-1, _one_minus, _one_minus, offset=1),
     "elasticsearch_l2": _LUCENE_L2,
     "elasticsearch_cosine": _LUCENE_COSINE,
     "elasticsearch_dot_product": _LUCENE_COSINE,
@@ -77,7 +87,9 @@ SCALES: dict[ScoreKind, Scale] = {
     "opensearch_l2": _LUCENE_L2,
     "opensearch_cosine": _LUCENE_COSINE,
     "opensearch_inner_product": _LUCENE_INNER_PRODUCT,
-    "opensearch_legacy_cosine": Scale(1, lambda s: 2 - _reciprocal(s), 1 / 3, 1),
+    "opensearch_legacy_cosine": Scale(
+        1, lambda s: 2 - _reciprocal(s), lambda c: _reciprocal(2 - c), 1 / 3, 1
+    ),
 }
 
 
@@ -85,6 +97,17 @@ def scale_of(kind: ScoreKind) -> Scale:
     if kind not in SCALES:
         raise InvalidInputError(f"score_kind is {kind!r} but must be one of {', '.join(SCALES)}")
     return SCALES[kind]
+
+
+def convert(scores: Floats, kind: ScoreKind, target: ScoreKind) -> Floats:
+    """Between a similarity and a Euclidean distance it assumes unit vectors: d² = 2 − 2 cos."""
+    old, new = scale_of(kind), scale_of(target)
+    if old == new:
+        return scores
+    closeness = old.closeness(scores)
+    if old.is_distance != new.is_distance:
+        closeness = 1 - closeness**2 / 2 if old.is_distance else _minus_root(2 - 2 * closeness)
+    return new.from_closeness(closeness)
 
 
 def magnitude(scores: Floats, kind: ScoreKind | None) -> Floats:
@@ -127,48 +150,7 @@ def check_exact_scores(query_ids: Sequence[str], scores: Floats, kind: ScoreKind
         row, column = np.argwhere(wrong)[0].tolist()
         raise InvalidInputError(
             f"query {query_ids[row]!r}: the score {scores[row, column]:g} at rank {column + 1} "
-            f"follows {scale.direction * worst[row, column]:g}, but {_expected(kind)}. "
+            f"follows {scale.direction * worst[row, column]:g}, but with score_kind {kind!r} "
+            f"scores {'fall' if scale.direction == 1 else 'rise'} down the list. "
             f"List the best first, or state the right score_kind"
         )
-
-
-@dataclass(frozen=True)
-class RunOrder:
-    """How each query's scores move down the run's list."""
-
-    worsens: Bools
-    improves: Bools
-    long: Bools
-
-
-def run_order(scores: Floats, kind: ScoreKind) -> RunOrder:
-    steps = scale_of(kind).direction * np.diff(scores, axis=1)
-    slack = ROUNDING * magnitude(scores, kind)[:, None]
-    improving = count(steps > slack)
-    return RunOrder(
-        worsens=count(steps < -slack) > 0,
-        improves=improving > 0,
-        long=improving + 1 >= _TOO_LONG_FOR_CHANCE,
-    )
-
-
-def check_run_order(query_ids: Sequence[str], order: RunOrder, kind: ScoreKind) -> None:
-    """Refuse a run whose scores go backwards.
-
-    An index that ranks by estimates and reports recomputed scores, or the reverse, is a little
-    out of order, and now and then a short list is reversed by chance. Neither is an error.
-    """
-    backwards = order.improves & ~order.worsens
-    if backwards.sum() < order.worsens.sum():
-        backwards &= order.long
-    if backwards.any():
-        query_id = query_ids[int(backwards.argmax())]
-        raise InvalidInputError(
-            f"query {query_id!r}: the run's scores go the wrong way; "
-            f"{_expected(kind)}. List the best first, with scores of the truth's kind or none"
-        )
-
-
-def _expected(kind: ScoreKind) -> str:
-    verb = "fall" if SCALES[kind].direction == 1 else "rise"
-    return f"with score_kind {kind!r} scores {verb} down the list"

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from semrecall.core.arrays import Ints, defined, rows_by_tag
+from semrecall.core.data.order import untidy_notes
 from semrecall.core.estimates import estimate, semantic_estimate
 from semrecall.core.measurement import Measurement
 from semrecall.core.metrics import Group, QueryMetrics, Recalls, TagRecalls
-from semrecall.core.misses import DocNames, misses
+from semrecall.core.misses import misses
 from semrecall.core.semantic_recall import SemanticRecalls
 
 
@@ -16,10 +17,11 @@ def overall(measured: Measurement) -> Recalls:
     return _recalls(measured, np.arange(len(measured.recall)))
 
 
-def by_neighbors(measured: Measurement, k: int) -> list[Group]:
+def by_neighbors(measured: Measurement) -> list[Group]:
     """The paper's groups: |SN| under 20% of k, from 20% to under 80%, and 80% or more."""
-    if not measured.labelled:
+    if not measured.layout.labelled:
         return []
+    k = measured.layout.k
     some, many = -(-k // 5), -(-4 * k // 5)
     known = measured.semantic.neighbors
     least, most = (
@@ -38,19 +40,20 @@ def by_neighbors(measured: Measurement, k: int) -> list[Group]:
     ]
 
 
-def by_tag(
-    measured: Measurement, query_ids: Sequence[str], tags: Mapping[str, str]
-) -> list[TagRecalls]:
+def by_tag(measured: Measurement, tags: Mapping[str, str]) -> list[TagRecalls]:
     return [
         TagRecalls(tag=tag, **vars(_recalls(measured, rows)))
-        for tag, rows in rows_by_tag(query_ids, tags).items()
+        for tag, rows in rows_by_tag(measured.layout.truth.query_ids, tags).items()
     ]
 
 
-def by_query(
-    measured: Measurement, query_ids: Sequence[str], doc_names: DocNames
-) -> dict[str, QueryMetrics]:
-    missed = misses(measured.matching, doc_names) if measured.labelled else None
+def by_query(measured: Measurement) -> dict[str, QueryMetrics]:
+    query_ids = measured.layout.truth.query_ids
+    missed = (
+        dict(zip(query_ids, misses(measured.matching), strict=True))
+        if measured.layout.labelled
+        else {}
+    )
     semantic = measured.semantic
     columns = (
         measured.recall,
@@ -66,7 +69,9 @@ def by_query(
         query_id: QueryMetrics(
             recall=defined(recall),
             semantic_recall=defined(value),
-            semantic_recall_bounds=(low, high) if measured.labelled and low <= high else None,
+            semantic_recall_bounds=(low, high)
+            if measured.layout.labelled and low <= high
+            else None,
             tolerant_recall=defined(tolerant),
             semantic_neighbors=None if undecided else neighbors,
             undecided=undecided,
@@ -80,8 +85,8 @@ def by_query(
     }
 
 
-def notes(measured: Measurement, k: int) -> list[str]:
-    found = measured.diagnostics
+def notes(measured: Measurement) -> list[str]:
+    found, k = measured.diagnostics, measured.layout.k
     lines = []
     if found.requested_k is not None and found.requested_k > k:
         lines.append(f"k was cut from {found.requested_k} to {k}, the truth's greatest depth.")
@@ -106,17 +111,13 @@ def notes(measured: Measurement, k: int) -> list[str]:
             "The run equals the truth for every query. If the run is approximate, check that the "
             "truth comes from an exact search and not from the same index."
         )
-    if found.unordered_queries:
-        lines.append(
-            f"Queries whose hits are not in the order of their scores: {found.unordered_queries}. "
-            f"List order was taken as rank."
-        )
+    lines += untidy_notes(found.unordered_queries)
     if found.score_error is None and measured.no_tolerant_recall is None:
         lines.append(
             "No hit has a score in both the run and the truth, so Tolerant Recall takes the run's "
             "scores on trust."
         )
-    return lines
+    return list(dict.fromkeys(lines + measured.layout.notes))
 
 
 def query_note(what: str, query_ids: Sequence[str]) -> list[str]:
@@ -131,6 +132,6 @@ def _recalls(measured: Measurement, rows: Ints) -> Recalls:
     return Recalls(
         queries=len(rows),
         recall=estimate(measured.recall[rows], None),
-        semantic_recall=semantic_estimate(semantic, measured.labelled),
+        semantic_recall=semantic_estimate(semantic, measured.layout.labelled),
         tolerant_recall=estimate(measured.tolerant[rows], measured.no_tolerant_recall),
     )

@@ -6,17 +6,17 @@ from typing import Literal
 
 import numpy as np
 
-from semrecall.core.arrays import Floats, count
-from semrecall.core.blocks import Layout
+from semrecall.core.arrays import Floats, ascending, count, mean_of, median_of
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.hits import Hits
-from semrecall.core.joining import ascending, join, mean_of, median_of, names
+from semrecall.core.layout import Layout
 from semrecall.core.recall import Ties
-from semrecall.core.scores import ROUNDING, Scale, ScoreKind, scale_of
+from semrecall.core.scores import ROUNDING, Scale, scale_of
 from semrecall.core.tolerant_recall import automatic_tolerances, score_errors, tolerant_recall
 
 Tolerance = float | Literal["auto"]
 
+DEFAULT_TOLERANCE = 0.01
 NO_DIVISOR = "the automatic tolerance is undefined, since every query's divisor is zero"
 
 
@@ -41,17 +41,15 @@ class Matching:
         """Each query's value, or NaN throughout and the reason."""
         reason = self.lacking or _unfit_scores(self.score_error, tolerance)
         if reason or self.scale is None or tolerance is None:
-            return np.full(len(self.layout.query_ids), np.nan), reason
+            return np.full(len(self.layout.truth.query_ids), np.nan), reason
         pairs = zip(self.hits, self.ties, strict=True)
         parts = (tolerant_recall(hits, ties, self.scale, tolerance) for hits, ties in pairs)
-        return join(self.layout, parts), None
+        return self.layout.join(parts), None
 
 
-def match(
-    layout: Layout, blocks: Sequence[Hits], ties: Sequence[Ties], kind: ScoreKind | None
-) -> Matching:
+def match(layout: Layout, blocks: Sequence[Hits], ties: Sequence[Ties]) -> Matching:
     lacking = _lacking_scores(layout, blocks)
-    if kind is None:
+    if (kind := layout.score_kind) is None:
         lacking = lacking or "score_kind is not stated, so the scores cannot be compared"
         return Matching(layout, blocks, ties, None, None, lacking)
     scale = scale_of(kind)
@@ -69,17 +67,17 @@ def check_tolerance(tolerance: Tolerance) -> None:
 
 
 def _lacking_scores(layout: Layout, blocks: Sequence[Hits]) -> str | None:
-    unscored = join(layout, (count(h.members & np.isnan(h.member_scores)) > 0 for h in blocks))
+    unscored = layout.join(count(h.members & np.isnan(h.member_scores)) > 0 for h in blocks)
     if unscored.any():
-        return f"the truth lacks scores, first for query {names(layout, unscored)[0]!r}"
+        return f"the truth lacks scores, first for query {layout.names(unscored)[0]!r}"
     if all(np.isnan(hits.own_scores).all() for hits in blocks):
         return "the run has no scores"
     unknown = (h.outside & np.isnan(h.own_scores) & np.isnan(h.exact_scores) for h in blocks)
-    unscored = join(layout, (count(mask) > 0 for mask in unknown))
+    unscored = layout.join(count(mask) > 0 for mask in unknown)
     if unscored.any():
         return (
             f"the run lacks scores for hits outside the truth, first for query "
-            f"{names(layout, unscored)[0]!r}"
+            f"{layout.names(unscored)[0]!r}"
         )
     return None
 
@@ -91,7 +89,7 @@ def _unfit_scores(error: float | None, tolerance: float | None) -> str | None:
         return (
             f"the run's scores typically differ from the truth's by {100 * error:.3g}%, more than "
             f"half the tolerance of {100 * tolerance:.3g}%, so they are estimates or on another "
-            f"scale. Send the hits' exact scores, of the truth's kind, which `semrecall truth "
-            f"--rescore` computes"
+            f"scale. Check their score_kind, or send the hits' exact scores, which "
+            f"`semrecall truth --rescore` computes"
         )
     return None

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import numpy as np
 import polars as pl
 
 from semrecall.core.candidates import Candidate, Query
-from semrecall.core.rankings import EMPTY_ID
+from semrecall.core.data.ids import EMPTY_ID
 from semrecall.core.records import to_tags
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import json
@@ -72,8 +71,8 @@ def from_table(table: Table, score_kind: ScoreKind | None, fields: Sequence[str]
     check_fields(table.file, fields, field_names(table))
     shown = list(passages(table, fields))
     doc_ids = table.ids(doc_column) if doc_column else pl.Series([str(p) for p in shown])
-    ordered = order(table, keys, doc_ids, score_kind)
-    rows = (np.arange(len(keys)) if ordered.rows is None else ordered.rows).tolist()
+    ordered, lines = order(table, keys, doc_ids, score_kind)
+    rows = lines.tolist()
     scores = [None] * len(rows) if ordered.scores is None else ordered.scores.tolist()
     ids, contexts, text_of = doc_ids.to_list(), table.optional_texts("context"), texts.to_list()
     # Tags that are no object are more often the document's than the query's.

@@ -1,6 +1,6 @@
 """Tells a file's format from its name, or else from how it starts."""
 
-from semrecall.formats import bigann, csv
+from semrecall.formats import arrays, csv
 from semrecall.formats.io.files import InputFile, suffix_of
 
 _SUFFIXES = {
@@ -32,7 +32,7 @@ def format_of(file: InputFile, stated: str | None, headerless: str) -> str:
         return _MAGIC[start]
     if start == b"PK\3\4" or suffix in (".fvecs", ".bvecs", ".xls"):
         raise file.error("workbooks, archives and vectors are not read here; CSV and ids are")
-    if bigann.fits(file):
+    if arrays.is_bigann(file):
         return "bigann"
     opening = "".join(file.head).lstrip()[:1]
     if opening in ("{", "["):

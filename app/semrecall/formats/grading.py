@@ -4,13 +4,16 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
+from semrecall.core.data.pairs import Pairs
+from semrecall.core.data.qrels import Qrels
+from semrecall.core.data.scales import Counts, off_scale, some_places, span
 from semrecall.core.rubric import MAX_GRADE
 from semrecall.formats.io.columns import plain
 from semrecall.formats.io.table import Table
-from semrecall.formats.labels import LabelsFile, LabelSource, Skipped
-from semrecall.formats.scales import Counts
+from semrecall.formats.labels import LabelsFile, Skipped
 
 _ESCI_WORDS = {"exact": 3, "substitute": 2, "complement": 1, "irrelevant": 0}
 ESCI_NAMES = _ESCI_WORDS | {word[0]: grade for word, grade in _ESCI_WORDS.items()}
@@ -18,7 +21,6 @@ ESCI_NAMES = _ESCI_WORDS | {word[0]: grade for word, grade in _ESCI_WORDS.items(
 
 _YES_NO = {"true": 1, "false": 0, "yes": 1, "no": 0}
 _KINDS = {"human": "human", "model": "model", "judge": "model", "llm": "model"}
-_NAMED_LINES = 10
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,13 @@ class Draft:
     table: Table
     cells: pl.Series
     values: pl.Series
-    """Null where the cell is not a whole number or a known name."""
+    """Null where the cell is not a grade. Only ratings can be fractions."""
     scale: tuple[int, ...] | None
     """If the file states it."""
     undecided: int
 
     def counts(self) -> Counts:
-        return dict(sorted(self.values.drop_nulls().value_counts().iter_rows()))
+        return dict(sorted(self.values.drop_nulls().cast(pl.Int64).value_counts().iter_rows()))
 
 
 def drafts(table: Table, names: Mapping[str, int] | None) -> list[Draft]:
@@ -78,7 +80,10 @@ def _values(table: Table, column: str, words: Mapping[str, int]) -> pl.Series:
         spelt = table.texts(column).str.strip_chars().str.to_lowercase()
         named = spelt.replace_strict({**_YES_NO, **words}, default=None, return_dtype=pl.Float64)
         numbers = named.zip_with(named.is_not_null(), numbers)
-    fit = (numbers == numbers.floor()) & (numbers.abs() <= MAX_GRADE)
+    fit = numbers.abs() <= MAX_GRADE
+    if plain(column) == "rating" and not words and (fit & (numbers != numbers.floor())).any():
+        return numbers.clone().scatter((~fit).arg_true(), None)
+    fit &= numbers == numbers.floor()
     values = numbers.cast(pl.Int64, strict=False).alias("grade")
     return values if fit.all() else values.scatter((~fit).arg_true(), None)
 
@@ -109,31 +114,31 @@ def settle(
     sources, skipped = [], []
     for draft, scale in zip(drafts, scales, strict=True):
         table = draft.table
-        on_scale = draft.values.is_in(list(scale)).fill_null(False)
+        is_stated, values = stated or bool(draft.scale), draft.values
+        if values.dtype.is_float() and not is_stated:
+            on_scale, scale = values.is_not_null(), span(values.drop_nulls().to_numpy())
+        else:
+            on_scale = values.is_in(pl.Series(scale, dtype=values.dtype).implode()).fill_null(False)
+            values = values.cast(pl.Int64)
         off = (~on_scale).arg_true().to_list()
         if off and not (skip and on_scale.any()):
-            raise table.file.error(_off_scale(draft, off, scale, stated or bool(draft.scale)))
+            raise table.file.error(_off_scale(draft, off, scale, is_stated))
         skipped += [
             Skipped(table.place(row), f"the grade {_spelt(draft, row)} is off the scale")
             for row in off
         ]
         table = table.where(on_scale)
-        frame = pl.DataFrame(
-            {
-                "query_id": table.ids(query),
-                "doc_id": table.ids(doc),
-                "grade": draft.values.filter(on_scale),
-                "kind": _kinds(table),
-            }
-        )
         threshold = _setting(table, "relevant_from")
-        source = LabelSource(
+        source = Qrels(
             draft.name,
-            frame,
+            Pairs.from_columns(table.ids(query), table.ids(doc)),
+            values.filter(on_scale).to_numpy(),
             scale,
-            stated or bool(draft.scale),
+            is_stated,
             threshold[0] if threshold else None,
             draft.undecided,
+            _kinds(table),
+            only_relevant=table.stated.only_relevant,
         )
         sources.append(_without_repeats(source, table, skipped))
     by_text = not first.find("query_id"), not first.find("doc_id")
@@ -146,24 +151,21 @@ def _spelt(draft: Draft, row: int) -> str:
 
 
 def _off_scale(draft: Draft, rows: list[int], scale: tuple[int, ...], stated: bool) -> str:
-    places = ", ".join(
-        f"{draft.table.place(r)} has {_spelt(draft, r)}" for r in rows[:_NAMED_LINES]
-    )
-    more = f" and {len(rows) - _NAMED_LINES} more" if len(rows) > _NAMED_LINES else ""
+    places = (f"{draft.table.place(row)} has {_spelt(draft, row)}" for row in rows)
     source = "" if draft.name == draft.table.file.stem else f" of source {draft.name!r}"
     if draft.values[rows[0]] is None:
         return (
-            f"{places}{more}, but a grade{source} is a whole number from -{MAX_GRADE} to "
-            f"{MAX_GRADE}. Map named grades to numbers, or ask to skip off-scale grades"
+            f"{some_places(places, len(rows))}, but a grade{source} is a whole number from "
+            f"-{MAX_GRADE} to {MAX_GRADE}. Map named grades to numbers with `names`, or leave such "
+            f"labels out with `skip_off_scale`"
         )
-    origin = "" if stated else " that the other labels use"
     return (
-        f"{places}{more}, off the scale {list(scale)}{source}{origin}. State the right scale, or "
-        f"ask to skip off-scale grades"
+        f"{off_scale(places, len(rows), scale, stated)}{source}. State the right `scale`, or leave "
+        f"such labels out with `skip_off_scale`"
     )
 
 
-def _kinds(table: Table) -> pl.Series:
+def _kinds(table: Table) -> pl.Series | None:
     if column := table.find("kind"):
         cells = table.texts(column).str.strip_chars().str.to_lowercase()
         kinds = cells.replace_strict(_KINDS, default=None, return_dtype=pl.String)
@@ -172,13 +174,13 @@ def _kinds(table: Table) -> pl.Series:
             unknown = kinds.is_null() & ~table.blank(column)
             table.refuse(unknown, table.frame[column], "the kind {} is neither human nor model")
         return kinds
-    return pl.repeat(None, table.frame.height, dtype=pl.String, eager=True)
+    return None
 
 
-def _without_repeats(source: LabelSource, table: Table, skipped: list[Skipped]) -> LabelSource:
+def _without_repeats(source: Qrels, table: Table, skipped: list[Skipped]) -> Qrels:
     if (firsts := source.pairs.firsts) is None:
         return source
-    grades = source.frame["grade"].to_numpy()
+    grades = source.grades
     latest: dict[int, int] = {}
     for row in source.pairs.repeats().tolist():
         earlier = latest.get(first := int(firsts[row]), first)
@@ -186,11 +188,13 @@ def _without_repeats(source: LabelSource, table: Table, skipped: list[Skipped]) 
         if grades[row] == grades[earlier]:
             continue
         if not table.stated.last_wins:
-            query_id, doc_id, *_ = source.frame.row(row)
+            query_id, doc_id = source.pairs.at(row)
             raise table.error(
                 row,
                 f"query {query_id[:60]!r} and document {doc_id[:60]!r} have the grade "
                 f"{grades[row]} here but {grades[earlier]} at {table.unit} {table.number(earlier)}",
             )
         skipped.append(Skipped(table.place(earlier), f"{table.place(row)} grades the pair again"))
-    return replace(source, frame=source.frame.filter(pl.Series(firsts).is_last_distinct()))
+    rows = pl.Series(firsts).is_last_distinct().arg_true().to_numpy().astype(np.int64)
+    kinds = None if source.kinds is None else source.kinds[rows]
+    return replace(source, pairs=source.pairs.take(rows), grades=grades[rows], kinds=kinds)

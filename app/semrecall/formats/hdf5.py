@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from semrecall.core.data.run import Run
 from semrecall.core.errors import SetupError
 from semrecall.core.scores import ScoreKind
+from semrecall.formats.arrays import to_run
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import Table
-from semrecall.formats.matrix import to_table
 
 _KINDS: dict[str, ScoreKind] = {
     "euclidean": "l2",
@@ -43,14 +43,14 @@ def distance_of(node: Any) -> str | None:
     return distance.decode() if isinstance(distance, bytes) else str(distance)
 
 
-def rankings(file: InputFile, group: str | None = None) -> Table:
+def rankings(file: InputFile, group: str | None = None) -> Run:
     with opened(file) as root:
         groups = [n for n, g in root.items() if isinstance(g, Mapping) and "neighbors" in g]
         node = _node(file, root, groups, group)
         ids = node["neighbors"][()]
         scores = node["distances"][()] if "distances" in node else None
         distance = distance_of(node)
-    return to_table(file, ids, scores, _KINDS.get(distance or ""))
+    return to_run(file, ids, scores, _KINDS.get(distance or ""))
 
 
 def _node(file: InputFile, root: Any, groups: list[str], group: str | None) -> Any:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from semrecall.core.candidates import Candidate, Fields, Query
+from semrecall.core.data.ids import as_texts, text_order
+from semrecall.core.data.pairs import Pairs
+from semrecall.core.data.run import Run
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.rankings import RankingsFile
 
 _NAMED_IDS = 10
 
@@ -40,7 +41,7 @@ class Joined:
 class _Queries(Sequence[Query]):
     """Makes each query as it is asked for, so that no object is kept for a candidate."""
 
-    run: RankingsFile
+    run: Run
     heads: list[tuple[int, Query]]
     """Each query's position in the run, and its text."""
     texts: Mapping[str, str | None] | None
@@ -64,7 +65,7 @@ class _Queries(Sequence[Query]):
         return replace(query, candidates=candidates)
 
 
-def pool(runs: Sequence[RankingsFile], depth: int | None) -> RankingsFile:
+def pool(runs: Sequence[Run], depth: int | None) -> Run:
     """Each query's documents by their best rank in any run, with their scores if there is one."""
     if depth is not None and depth < 1:
         raise InvalidInputError(f"the depth is {depth} but must be 1 or more")
@@ -76,25 +77,19 @@ def pool(runs: Sequence[RankingsFile], depth: int | None) -> RankingsFile:
     tops = [run.top(depth) for run in runs]
     if len(tops) == 1:
         return tops[0]
-    query_ids = list(dict.fromkeys(query_id for run in tops for query_id in run.query_ids))
-    positions = {query_id: at for at, query_id in enumerate(query_ids)}
-
-    def hits_of(run: RankingsFile) -> pl.DataFrame:
-        queries = np.array([positions[q] for q in run.query_ids], np.int64)[run.pairs.queries]
-        return pl.DataFrame({"query": queries, "rank": run.ranks(), "doc": run.doc_ids})
-
-    hits = pl.concat(map(hits_of, tops)).sort("query", "rank", "doc")
-    offsets = hits["query"].to_numpy().searchsorted(np.arange(len(query_ids) + 1))
-    return RankingsFile("pool", query_ids, offsets, hits["doc"].rechunk(), None).top(None)
+    hits = Pairs.concatenate([run.pairs for run in tops])
+    ranks = np.concatenate([run.ranks() for run in tops])
+    rows = np.lexsort([text_order(hits.doc_ids), ranks, hits.queries])
+    return Run("pool", hits.query_ids, hits.by_query()[1], hits.doc_ids[rows]).top(None)
 
 
-def ids_alone(runs: Sequence[RankingsFile], depth: int | None) -> Sequence[Query]:
+def ids_alone(runs: Sequence[Run], depth: int | None) -> Sequence[Query]:
     run = pool(runs, depth)
     return _Queries(run, [(at, Query(q, None)) for at, q in enumerate(run.query_ids)], None, {})
 
 
 def join(
-    runs: Sequence[RankingsFile],
+    runs: Sequence[Run],
     queries: Mapping[str, Query],
     corpus: Iterable[Candidate] | Callable[[Set[str]], Iterable[Candidate]],
     *,
@@ -108,7 +103,7 @@ def join(
     """
     run = pool(runs, depth)
     known = np.array([query_id in queries for query_id in run.query_ids], dtype=np.bool_)
-    wanted = set(run.doc_ids.filter(known.repeat(np.diff(run.offsets))).to_list())
+    wanted = set(as_texts(run.where(known.repeat(run.lengths)).doc_ids))
     texts: dict[str, str | None] = {}
     fields: dict[str, Fields] = {}
     for found in (corpus(wanted) if callable(corpus) else corpus) if wanted else ():

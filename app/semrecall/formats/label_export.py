@@ -5,19 +5,20 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.labels import LabelSource, one_grade_each
+from semrecall.formats.labels import one_grade_each
 
 
 @dataclass(frozen=True)
 class LabelExport:
     format: str
-    sources: Sequence[LabelSource]
+    sources: Sequence[Qrels]
     queries: Mapping[str, str]
     name: str
     index: str | None
 
-    def only(self) -> LabelSource:
+    def only(self) -> Qrels:
         if len(self.sources) != 1:
             raise InvalidInputError(
                 f"{self.format} holds one source's labels, not {len(self.sources)}; choose one, or "
@@ -30,7 +31,7 @@ class LabelExport:
             return text
         raise InvalidInputError(f"{self.format} needs each query's text, and {query_id!r} has none")
 
-    def by_text(self, source: LabelSource) -> pl.DataFrame:
+    def by_text(self, source: Qrels) -> pl.DataFrame:
         """Its labels with each query's text in place of its id."""
         texts = {query_id: self.text(query_id) for query_id in source.pairs.query_ids}
         text = pl.col("query_id").replace_strict(texts, return_dtype=pl.String)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from semrecall.core.data import scales
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats import grading, scales, trec
+from semrecall.formats import grading, trec
 from semrecall.formats.detect import format_of
 from semrecall.formats.io.files import InputFile, StrPath, choose
 from semrecall.formats.io.table import Table, from_records, whole

@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
+from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import csv, parquet, trec
 from semrecall.formats.io.files import Target, choose, suffix_of, write
 from semrecall.formats.io.table import ROUNDED_ID, check_ids, check_not_floats
 from semrecall.formats.label_export import LabelExport
-from semrecall.formats.labels import LabelSource, one_grade_each
 from semrecall.formats.tools import elasticsearch, opensearch, quepid
 
 
@@ -65,7 +65,7 @@ WRITERS = {
 def write_labels(
     target: Target,
     format: str | None,
-    sources: LabelSource | Sequence[LabelSource],
+    sources: Qrels | Sequence[Qrels],
     *,
     queries: Mapping[str, str] | None = None,
     name: str | None = None,
@@ -76,10 +76,7 @@ def write_labels(
     Quepid, OpenSearch and Elasticsearch need `queries`, each id's text. `name` titles a book or
     a judgment list, and `index` is Elasticsearch's.
     """
-    sources = [
-        replace(source, frame=one_grade_each(source.frame, f"source {source.name!r}"))
-        for source in ([sources] if isinstance(sources, LabelSource) else sources)
-    ]
+    sources = [sources] if isinstance(sources, Qrels) else sources
     format = format or _format_of(target)
     writer = choose(format, WRITERS, "labels to write")
     names = [source.name for source in sources]

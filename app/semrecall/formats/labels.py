@@ -1,31 +1,19 @@
 """Labels by source, as they are read from a file or written to one."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import chain
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
+from semrecall.core.data.pairs import Pairs
+from semrecall.core.data.qrels import Kind, Qrels
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.text import canonical
-from semrecall.formats.pairs import Pairs, number_queries
 
-Kind = Literal["human", "model"]
 PANEL = "panel"
 """The name of the source that holds the consensus."""
-SCHEMA = pl.Schema(
-    {"query_id": pl.String, "doc_id": pl.String, "grade": pl.Int64, "kind": pl.String}
-)
-
-
-class Label(NamedTuple):
-    query_id: str
-    doc_id: str
-    grade: int | None
-    """None for an undecided pair, which is counted and never written."""
-    kind: Kind | None = None
 
 
 class Skipped(NamedTuple):
@@ -33,80 +21,17 @@ class Skipped(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True, eq=False)
-class LabelSource:
-    """One rater's labels, or the panel's, with one label a pair."""
-
-    name: str
-    frame: pl.DataFrame
-    """The fields of `Label` as columns."""
-    scale: tuple[int, ...]
-    scale_stated: bool = False
-    """False if the scale is merely the span of the grades seen."""
-    relevant_from: int | None = None
-    undecided: int = 0
-
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        labels: Iterable[Label],
-        *,
-        kind: Kind | None = None,
-        scale: Sequence[int] | None = None,
-        relevant_from: int | None = None,
-    ) -> Self:
-        """`kind` is for the labels that have none of their own."""
-        rows = [Label(*label) for label in labels]
-        frame = pl.DataFrame(rows, SCHEMA, orient="row").drop_nulls("grade")
-        frame = frame.with_columns(pl.col("kind").fill_null(pl.lit(kind, pl.String)))
-        grades = tuple(sorted(scale)) if scale else span(frame["grade"])
-        return cls(name, frame, grades, bool(scale), relevant_from, len(rows) - frame.height)
-
-    def __len__(self) -> int:
-        return self.frame.height
-
-    def __iter__(self) -> Iterator[Label]:
-        return map(Label._make, self.frame.iter_rows())
-
-    @property
-    def kind(self) -> Kind | None:
-        """None if the file does not say, or if people gave some labels and models others."""
-        kinds: list[Kind | None] = self.frame["kind"].unique().to_list()
-        return kinds[0] if len(kinds) == 1 else None
-
-    @cached_property
-    def pairs(self) -> Pairs:
-        return Pairs(*number_queries(self.frame["query_id"]), self.frame["doc_id"].rechunk())
-
-    def counts(self) -> dict[int, int]:
-        """How many labels have each grade."""
-        return dict(sorted(self.frame["grade"].value_counts().iter_rows()))
-
-    def qrels(self) -> dict[str, dict[str, int]]:
-        qrels: dict[str, dict[str, int]] = {}
-        for query_id, doc_id, grade, _ in self.frame.iter_rows():
-            qrels.setdefault(query_id, {})[doc_id] = grade
-        return qrels
-
-
-def span(grades: pl.Series) -> tuple[int, ...]:
-    """From the lowest grade to the highest. A file that lists only relevant pairs implies a 0."""
-    seen: list[int] = grades.unique().to_list()
-    return tuple(range(min([*seen, 0]), max([*seen, 1]) + 1))
-
-
 @dataclass(frozen=True)
 class LabelsFile:
     name: str
-    sources: list[LabelSource]
+    sources: list[Qrels]
     skipped: list[Skipped] = field(default_factory=list)
     queries_by_text: bool = False
     """Each `query_id` is the query's text, as in Quepid and OpenSearch; see `with_ids`."""
     documents_by_text: bool = False
     """Each `doc_id` is the passage's text, as in umbrela's output."""
 
-    def source(self, name: str | None = None) -> LabelSource:
+    def source(self, name: str | None = None) -> Qrels:
         """The one of that name, or else the only one, or else the panel's."""
         if name is None and len(self.sources) == 1:
             return self.sources[0]
@@ -143,7 +68,7 @@ class LabelsFile:
             documents_by_text=self.documents_by_text and documents is None,
         )
 
-    def _renamed(self, source: LabelSource, column: str, ids: dict[str, list[str]]) -> LabelSource:
+    def _renamed(self, source: Qrels, column: str, ids: dict[str, list[str]]) -> Qrels:
         rows = [(text, one) for text, found in ids.items() for one in found]
         frame = (
             source.frame.join(
@@ -152,7 +77,9 @@ class LabelsFile:
             .with_columns(pl.col("id").alias(column))
             .drop("id")
         )
-        return replace(source, frame=one_grade_each(frame, f"{self.name}, source {source.name!r}"))
+        frame = one_grade_each(frame, f"{self.name}, source {source.name!r}")
+        pairs = Pairs.from_columns(frame["query_id"], frame["doc_id"])
+        return replace(source, pairs=pairs, grades=frame["grade"].to_numpy(), kinds=frame["kind"])
 
 
 def one_grade_each(frame: pl.DataFrame, owner: str) -> pl.DataFrame:
@@ -180,7 +107,7 @@ def sources_from_grades(
     *,
     scales: Mapping[str, Sequence[int]] | None = None,
     relevant_from: Mapping[str, int] | None = None,
-) -> list[LabelSource]:
+) -> list[Qrels]:
     """The panel's source and then each rater's, from GET /v1/datasets/{name}/grades.
 
     The mappings are by name. A rater that `kinds` lacks is a model.
@@ -190,12 +117,11 @@ def sources_from_grades(
     def column(lists: Iterable[list[Any]], dtype: type[pl.DataType]) -> pl.Series:
         return pl.Series(list(chain.from_iterable(lists)), dtype=dtype)
 
-    def source(name: str, grades: Iterable[list[int | None]], kind: pl.Expr) -> LabelSource:
+    def source(name: str, grades: Iterable[list[int | None]], kind: pl.Expr) -> Qrels:
         every = pairs.with_columns(grade=column(grades, pl.Int64), kind=kind)
-        frame, scale = every.drop_nulls("grade"), (scales or {}).get(name)
-        steps = tuple(sorted(scale)) if scale else span(frame["grade"])
-        threshold = (relevant_from or {}).get(name)
-        return LabelSource(name, frame, steps, bool(scale), threshold, every.height - frame.height)
+        return Qrels.from_frame(
+            name, every, (scales or {}).get(name), (relevant_from or {}).get(name)
+        )
 
     pairs = pl.DataFrame(
         {

@@ -1,7 +1,7 @@
 """Parquet, with the same column names as CSV."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
@@ -12,15 +12,14 @@ from semrecall.formats.io.table import Table
 _CHUNK_ROWS = 100_000
 
 
-def tables(file: InputFile) -> Iterator[Table]:
+def tables(file: InputFile, wanted: Callable[[str], bool] = columns.is_field) -> Iterator[Table]:
     try:
         rows = pl.scan_parquet(file.local, glob=False)
         # A corpus often has a column of vectors, many times the size of its texts.
         unread = [
             name
             for name, dtype in rows.collect_schema().items()
-            if dtype.is_nested()
-            and not (columns.is_known(name, file.columns) or columns.is_field(name))
+            if dtype.is_nested() and not (columns.is_known(name, file.columns) or wanted(name))
         ]
         # Slices, because polars' own batches are read far ahead of a slow consumer.
         for start in range(0, rows.select(pl.len()).collect().item(), _CHUNK_ROWS):

@@ -1,40 +1,58 @@
 """Reads and writes runs and truths."""
 
-import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
+from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.ids import as_series, to_query_ids
+from semrecall.core.data.run import Ranking, Run
+from semrecall.core.data.values import blaming
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rankings import EMPTY_ID, Ranking
-from semrecall.core.scores import ScoreKind
-from semrecall.formats import bigann, hdf5, ivecs, npy, trec
+from semrecall.core.scores import SCALES, ScoreKind, scale_of
+from semrecall.formats import arrays, hdf5, parquet, trec
 from semrecall.formats.detect import format_of, names_format
+from semrecall.formats.io.columns import plain
 from semrecall.formats.io.files import InputFile, StrPath, Target, choose, suffix_of, write
 from semrecall.formats.io.table import Table, check_ids, whole
-from semrecall.formats.json import Document
-from semrecall.formats.ordering import order
-from semrecall.formats.rankings import RankingsFile
+from semrecall.formats.json import Document, to_json
+from semrecall.formats.ordering import check_no_unused_order, order
 from semrecall.formats.rows import WHOLE
 from semrecall.formats.tools import beir, rank_llm
 
+_ID_LISTS = ["neighbors", "neighborsid", "neighborids", "closestids", "docids", "ids", "pids"]
+_SCORE_LISTS = ["scores", "distances", "similarities", "neighborsdistance"]
+_SCORE_ENDINGS = ("score", "similarity", "distance")
 
-def _json(file: InputFile) -> Table:
+
+def holds_lists(column: str) -> bool:
+    """Whether it is named like a column of a table with one row a query."""
+    return plain(column) in (*_ID_LISTS, *_SCORE_LISTS)
+
+
+def _json(file: InputFile) -> Table | beir.Hits:
     document = Document(file)
     if rank_llm.fits(document):
         return rank_llm.rankings(document)
+    first = document.first.value
+    if any(holds_lists(key) and isinstance(first[key], list) for key in first):
+        return Table(file, pl.DataFrame([record.value for record in document], strict=False))
     if document.has("query_id", "query"):
         return whole(file, document.tables())
-    return beir.rankings(file, document)
+    return beir.rankings(document)
 
 
-READERS: dict[str, Callable[[InputFile], Table]] = WHOLE | {
+READERS: dict[str, Callable[[InputFile], Table | beir.Hits | Run]] = {
+    **WHOLE,
+    "parquet": lambda file: whole(file, parquet.tables(file, holds_lists)),
     "trec": trec.run,
     "json": _json,
     "hdf5": hdf5.rankings,
-    "bigann": bigann.rankings,
-    "ivecs": ivecs.rankings,
-    "npy": npy.rankings,
+    "bigann": arrays.bigann,
+    "ivecs": arrays.ivecs,
+    "npy": arrays.npy,
 }
 
 
@@ -43,43 +61,75 @@ def read_rankings(
     format: str | None = None,
     *,
     score_kind: ScoreKind | None = None,
+    fallback_kind: ScoreKind | None = None,
     columns: Mapping[str, str] | None = None,
     group: str | None = None,
     scores: StrPath | None = None,
-) -> RankingsFile:
+) -> Run:
     """A run or a truth, each list best first.
 
-    `score_kind` says which way the scores run, and distances need it unless the file states it.
-    `group` picks a search setting of an HDF5 file; `scores` is the .npy beside a .npy of ids.
+    A file may state the kind of its scores, and `score_kind` must then agree; `fallback_kind`
+    need not. `group` picks a search setting of an HDF5 file, and `scores` is the file that holds
+    the scores for a NumPy or big-ann file of ids.
     """
     file = InputFile(path, columns)
     format = format_of(file, format, "trec")
+    found: Table | beir.Hits | Run
     if group is not None and format == "hdf5":
-        table = hdf5.rankings(file, group)
-    elif scores is not None and format == "npy":
-        table = npy.rankings(file, InputFile(scores))
+        found = hdf5.rankings(file, group)
+    elif scores is not None and format in ("npy", "bigann"):
+        found = (arrays.npy if format == "npy" else arrays.bigann)(file, InputFile(scores))
     elif group is not None or scores is not None:
-        raise file.error(f"`group` is for HDF5 and `scores` for NumPy files, but it is {format}")
+        raise file.error(
+            f"only HDF5 has groups, and only NumPy and big-ann files have their scores in a "
+            f"second one, but it is {format}"
+        )
     else:
-        table = choose(format, READERS, f"the rankings in {path}")(file)
-    if table.frame.is_empty() and not table.stated.query_ids:
-        raise file.error("it has no rows of data")
-    return from_table(table, str(path), score_kind)
+        found = choose(format, READERS, f"the rankings in {path}")(file)
+    if isinstance(found, Table):
+        return from_table(found, score_kind or fallback_kind)
+    if (stated := found.score_kind) and str(stated) not in SCALES:
+        raise file.error(f"its score_kind {stated!r} is not a known one")
+    if score_kind and stated and scale_of(score_kind) != scale_of(stated):
+        raise file.error(f"it says its scores are {stated}, not {score_kind}")
+    kind = score_kind or stated or fallback_kind
+    if isinstance(found, Run):
+        return replace(found, score_kind=kind)
+    return run_from_hits(str(path), found.by_query, kind)
 
 
-def from_table(table: Table, name: str, score_kind: ScoreKind | None) -> RankingsFile:
-    doc_ids = table.ids(table.need("doc_id", "text"))
-    ordered = order(table, table.ids(table.need("query_id", "query")), doc_ids, score_kind)
-    return RankingsFile(
-        name,
-        ordered.query_ids,
-        ordered.offsets,
-        doc_ids.rechunk() if ordered.rows is None else doc_ids.gather(ordered.rows),
-        ordered.scores,
-        ordered.score_kind,
-        table.stated.numbered,
-        ordered.notes,
-    )
+def from_table(table: Table, score_kind: ScoreKind | None) -> Run:
+    """With one row a hit, or with one row a query and its hits in a list."""
+    if table.frame.is_empty():
+        raise table.file.error("it has no rows of data")
+    lists = [name for name, dtype in table.frame.schema.items() if dtype.is_nested()]
+    chosen = table.file.columns.get("doc_id")
+    if ids := [name for name in lists if plain(name) in ([plain(chosen)] if chosen else _ID_LISTS)]:
+        scores = [name for name in lists if plain(name) in _SCORE_LISTS]
+        return _from_lists(table, ids[0], scores, score_kind)
+    docs, queries = table.need("doc_id", "text"), table.need("query_id", "query")
+    named = [name for name in table.frame.columns if plain(name).endswith(_SCORE_ENDINGS)]
+    notes = []
+    if len(named) == 1 and not (table.find("rank", "score") or "score" in table.file.columns):
+        role = "distance" if plain(named[0]).endswith("distance") else "score"
+        table = replace(table, frame=table.frame.rename({named[0]: role}))
+        notes = [f"{table.file.path}: the column {named[0]!r} was taken as the score."]
+    query_ids = table.ids(queries)
+    check_no_unused_order(table, query_ids, [queries, docs])
+    run, _ = order(table, query_ids, table.ids(docs), score_kind)
+    run.notes.extend(notes)
+    return run
+
+
+def _from_lists(table: Table, ids: str, scores: Sequence[str], kind: ScoreKind | None) -> Run:
+    name, frame = str(table.file.path), table.frame
+    key = table.find("query_id") or ("id" if "id" in frame.columns else table.find("query"))
+    with blaming(name):
+        query_ids = to_query_ids(table.ids(key).to_list() if key else range(frame.height))
+    given = frame[scores[0]].to_list() if scores else [None] * frame.height
+    lists = map(Ranking, (found or [] for found in frame[ids].to_list()), given)
+    run = run_from_hits(name, dict(zip(query_ids, lists, strict=True)), kind)
+    return replace(run, numbered=not key, has_distances=bool(scores) and "dist" in scores[0])
 
 
 def run_format(path: StrPath) -> str:
@@ -90,30 +140,32 @@ def run_format(path: StrPath) -> str:
     return "json" if suffix == ".json" else "trec"
 
 
-def save_run(path: StrPath, rankings: RankingsFile, tag: str) -> None:
+def save_run(path: StrPath, run: Run, tag: str) -> None:
     """As JSON, where the order of a list is its rank, or as a TREC run, where scores decide."""
-    if run_format(path) == "json":
-        write(path, json.dumps(rankings.as_json(), ensure_ascii=False).encode())
-    else:
-        write_run(path, rankings, tag)
+    if run_format(path) == "trec":
+        write_run(path, run, tag)
+        return
+    hits = {
+        query_id: [{"id": doc_id} for doc_id in found.ids]
+        if found.scores is None
+        else [{"id": d, "score": s} for d, s in zip(found.ids, found.scores, strict=True)]
+        for query_id, found in run.rankings().items()
+    }
+    write(path, to_json(hits))
 
 
-def write_run(
-    target: Target, rankings: Mapping[str, Ranking] | RankingsFile, tag: str = "semrecall"
-) -> None:
-    """A TREC run, without empty slots. A list that has no scores gets minus its ranks."""
-    rows: list[tuple[str, str, int, float | None]] = []
-    by_query = rankings.rankings() if isinstance(rankings, RankingsFile) else rankings
-    for query_id, ranking in by_query.items():
-        scores = ranking.scores
-        if scores is None:
-            scores = range(-1, -len(ranking.ids) - 1, -1)
-        hits = (hit for hit in zip(ranking.ids, scores, strict=True) if hit[0] != EMPTY_ID)
-        rows += ((query_id, doc_id, rank, score) for rank, (doc_id, score) in enumerate(hits, 1))
-    schema = {"query_id": pl.String, "doc_id": pl.String, "rank": pl.Int64, "score": pl.Float64}
-    frame = pl.DataFrame(rows, schema, orient="row")
-    for query_id, doc_id, *_ in frame.filter(~frame["score"].is_finite().fill_null(False)).rows():
-        raise InvalidInputError(f"query {query_id!r}: document {doc_id!r} has no finite score")
+def write_run(target: Target, run: Run | Mapping[str, Ranking], tag: str = "semrecall") -> None:
+    """A TREC run, without empty slots. A run that has no scores gets minus its ranks."""
+    run = run if isinstance(run, Run) else run_from_hits("run", run)
+    run = run.where(~run.empty)
+    ranks = run.ranks() + 1
+    scores = -ranks.astype(np.float64) if run.scores is None else run.scores
+    for row in np.flatnonzero(np.isnan(scores))[:1].tolist():
+        raise InvalidInputError("query {!r}: document {!r} has no score".format(*run.pairs.at(row)))
+    query_ids = pl.Series(run.query_ids, dtype=pl.String)[run.pairs.queries]
+    frame = pl.DataFrame(
+        {"query_id": query_ids, "doc_id": as_series(run.doc_ids), "rank": ranks, "score": scores}
+    )
     check_ids(pl.Series("tag", [tag]), trec.UNFIT_ID, "a TREC run")
     trec.check(frame)
     fields = "query_id", pl.lit("Q0").alias("Q0"), "doc_id", "rank", "score", pl.lit(tag)

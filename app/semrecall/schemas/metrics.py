@@ -1,26 +1,23 @@
 """Requests for the recalls, stored runs, and the reports on a dataset."""
 
-import math
 from dataclasses import dataclass
 from datetime import datetime
-from types import NoneType
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import Discriminator, FailFast, Field, PlainValidator, Tag
+from pydantic import Discriminator, Field, PlainValidator, Tag
 from typing_extensions import TypedDict
 
 from semrecall.core.accuracy import Accuracy
 from semrecall.core.agreement_report import Agreement
 from semrecall.core.comparison_report import Comparison
-from semrecall.core.evaluation import DEFAULT_TOLERANCE
 from semrecall.core.judge_error import JudgeError
 from semrecall.core.learning import Method
 from semrecall.core.metrics import Metrics
 from semrecall.core.printing.review import accuracy_table, judge_error_table
 from semrecall.core.printing.table import Table, listing, percent
-from semrecall.core.rankings import Ranking
 from semrecall.core.scores import ScoreKind
 from semrecall.core.text import FieldValue
+from semrecall.core.tolerance import DEFAULT_TOLERANCE
 from semrecall.schemas.batches import DEFAULT_MAX_CALLS, DEFAULT_MAX_COST_USD, Batch, Calls, Dollars
 from semrecall.schemas.values import (
     FieldIn,
@@ -31,8 +28,6 @@ from semrecall.schemas.values import (
     Score,
     Text,
     Whole,
-    are_ids,
-    to_id,
 )
 
 
@@ -48,70 +43,18 @@ class Columns(TypedDict):
     scores: NotRequired[list[float | None] | None]
 
 
-def _to_ranking(hits: object) -> Ranking:
-    """Straight to two lists: an object for each of a million hits would take most of the time."""
-    if isinstance(hits, Ranking):
-        return hits
-    ids, scores = _columns(hits)
-    if are_ids(ids):
-        kinds = set(map(type, scores))
-        if kinds <= {NoneType}:
-            return Ranking(ids)
-        if kinds == {float} and math.isfinite(sum(scores)):
-            return Ranking(ids, scores)
-    return _one_by_one(ids, scores or [None] * len(ids))
-
-
-def _columns(hits: object) -> tuple[list[Any], list[Any]]:
-    """No scores, or one for each id."""
-    scores: list[Any] | None
-    if type(hits) is list:
-        ids = [hit.get("id") if type(hit) is dict else hit for hit in hits]
-        scores = [hit.get("score") if type(hit) is dict else None for hit in hits]
-    elif type(hits) is dict and type(hits.get("ids")) is list and hits.keys() <= {"ids", "scores"}:
-        ids, scores = hits["ids"], hits.get("scores")
-        if scores is not None and (type(scores) is not list or len(scores) != len(ids)):
-            raise ValueError("`scores` must be a list as long as `ids`")
-    else:
-        raise ValueError(
-            'must be a list of ids or of {"id": ..., "score": ...}, or else '
-            '{"ids": [...], "scores": [...]}, best first'
-        )
-    return ids, scores or []
-
-
-def _one_by_one(ids: list[Any], scores: list[Any]) -> Ranking:
-    checked_ids: list[str] = []
-    checked: list[float | None] = []
-    try:
-        for doc_id, score in zip(ids, scores, strict=True):
-            if type(score) is not float or not math.isfinite(score):
-                score = _to_score(score, doc_id)
-            checked_ids.append(to_id(doc_id))
-            checked.append(score)
-    except ValueError as error:
-        raise ValueError(f"hit {len(checked_ids) + 1}: {error}") from None
-    return Ranking(checked_ids, None if checked.count(None) == len(checked) else checked)
-
-
-def _to_score(score: object, doc_id: object) -> float | None:
-    if score is None or doc_id in (-1, "-1"):  # an empty slot's score may be infinite
-        return None
-    if type(score) is int and abs(score) < 2**1000:
-        return float(score)
-    raise ValueError("a score must be a finite number")
+def _as_given(value: object) -> object:
+    """`core.data` checks it, by the rules that hold for every way in."""
+    return value
 
 
 def _name_or_hits(run: Any) -> str:
     return "stored" if isinstance(run, str) else "hits"
 
 
-Rankings = dict[
-    Id,
-    Annotated[
-        Ranking, PlainValidator(_to_ranking, json_schema_input_type=list[Hit | str | int] | Columns)
-    ],
-]
+_Hits = list[Hit | str | int] | Columns | dict[str, float]
+_Labels = list[str | int] | dict[str, int]
+Rankings = dict[Id, Annotated[Any, PlainValidator(_as_given, json_schema_input_type=_Hits)]]
 _GivenOrStored = Annotated[
     Annotated[Rankings, Tag("hits")] | Annotated[Name, Tag("stored")], Discriminator(_name_or_hits)
 ]
@@ -125,14 +68,24 @@ class _Evaluation(Request):
         default=None, description="By default the depth that run and truth share."
     )
     tolerance: Annotated[Score, Field(ge=0, lt=1)] | Literal["auto"] = DEFAULT_TOLERANCE
-    score_kind: ScoreKind | None = None
+    score_kind: ScoreKind | None = Field(
+        default=None, description="Of the run's scores, and by default of the truth's."
+    )
     per_query: bool = False
+
+    def options(self) -> dict[str, Any]:
+        return {"k": self.k, "tolerance": self.tolerance, "per_query": self.per_query}
 
 
 class _WithTruth(_Evaluation):
     truth: Rankings = Field(description="The exact search's results, by query id.")
     run: Rankings = Field(description="The index's results, by query id.")
-    relevant: dict[Id, Annotated[list[Id], FailFast()]] | None = None
+    truth_score_kind: ScoreKind | None = None
+    relevant: (
+        dict[Id, Annotated[Any, PlainValidator(_as_given, json_schema_input_type=_Labels)]] | None
+    ) = Field(default=None, description="Each query's relevant ids, or its grades by id.")
+    relevant_from: Whole | None = None
+    scale: list[Whole] | None = Field(default=None, description="All the valid grades.")
 
 
 class _WithDataset(_Evaluation):
@@ -169,6 +122,7 @@ class DatasetCompareRequest(_WithDataset):
 
 class RunRequest(Request):
     run: Rankings = Field(min_length=1)
+    score_kind: ScoreKind | None = Field(default=None, description="By default the dataset's.")
     params: dict[Text, FieldIn] = Field(default={}, description="The index's settings.")
     cost: dict[Text, Score] = Field(default={}, description="Such as `bytes_read` or `latency_ms`.")
     revision: Revision | None = Field(default=None, description="By default the latest.")

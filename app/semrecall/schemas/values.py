@@ -3,10 +3,11 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
+from semrecall.core.data.ids import to_id
 from semrecall.core.text import FieldValue, storable
 
 MAX_ID_BYTES = 1000
@@ -19,28 +20,12 @@ class Request(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-def to_id(value: object) -> str:
+def _to_id(value: object) -> str:
     if type(value) is str and 0 < len(value) * 4 <= MAX_ID_BYTES and value.isprintable():
         return value
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        value = int(value)
-    if type(value) is int:
-        value = str(value)
-    if not isinstance(value, str) or not value:
-        raise ValueError("an id must be a whole number or a string that is not empty")
-    if storable(value) != value:
-        raise ValueError("an id cannot hold NUL or half a surrogate pair")
-    if len(value) * 4 > MAX_ID_BYTES and len(value.encode()) > MAX_ID_BYTES:
+    if len((found := to_id(value)).encode()) > MAX_ID_BYTES:
         raise ValueError(f"an id can be at most {MAX_ID_BYTES} bytes long")
-    return value
-
-
-def are_ids(values: list[Any]) -> bool:
-    """A quick test of many. If it fails, `to_id` may still accept each."""
-    if set(map(type, values)) != {str} or "" in values:
-        return False
-    joined = "".join(values)
-    return max(map(len, values)) * 4 <= MAX_ID_BYTES and storable(joined) == joined
+    return found
 
 
 def _check_name(name: str) -> str:
@@ -76,7 +61,7 @@ def _refuse_boolean(value: object) -> object:
     return value
 
 
-Id = Annotated[str, PlainValidator(to_id, json_schema_input_type=str | int)]
+Id = Annotated[str, PlainValidator(_to_id, json_schema_input_type=str | int)]
 Name = Annotated[str, AfterValidator(_check_name)]
 Text = Annotated[str, BeforeValidator(_to_text)]
 Tag = Annotated[str, BeforeValidator(_to_tag)]

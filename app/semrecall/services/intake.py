@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from semrecall.core.candidates import Candidate, CandidateList, Query
+from semrecall.core.data.ids import EMPTY_ID
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rankings import EMPTY_ID
 from semrecall.core.scores import check_order
 from semrecall.core.text import canonical, render_passage, render_query, text_hash
 from semrecall.store.datasets import DatasetSettings

@@ -9,6 +9,7 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
+from semrecall.core.data.run import Run
 from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.core.misses_first import standings
 from semrecall.core.votes import MISSING, UNDECIDED
@@ -18,8 +19,8 @@ from semrecall.services import caps, estimate, panels, progress, reports, rounds
 from semrecall.services.context import Context
 from semrecall.services.labelling import Labelled
 from semrecall.services.planning import Needs
-from semrecall.services.reports import Loaded
 from semrecall.services.rounds import Round
+from semrecall.services.scoring import LabelledDataset
 from semrecall.services.submit import priority_for
 from semrecall.store import batches, datasets, judges, locks, tallies, texts
 from semrecall.store.batches import NewBatch
@@ -31,11 +32,11 @@ async def judge_missing(
     context: Context, name: str, request: DatasetMetricsRequest, wait: float
 ) -> BoughtMetrics | Batch | BatchEstimate:
     """The metrics, if the labels are in within `wait`; or else the batch that is buying them."""
-    loaded = await reports.load(context, name, request, [request.run])
+    loaded, sample, (run,) = await reports.load(context, name, request, {"run": request.run})
     # First, so that a request which cannot be scored is refused before it costs anything.
-    metrics = await reports.metrics_of(loaded, request)
+    metrics = await reports.metrics_of(loaded, sample, run, request)
     loaded = replace(loaded, labelled=loaded.labelled.with_cut_as_missing())
-    wanted, plan = await asyncio.to_thread(_first_round, loaded, request)
+    wanted, plan = await asyncio.to_thread(_first_round, loaded, run, request.k)
     everything = await asyncio.to_thread(_worst_case, loaded.labelled, plan)
     _check(context, loaded, everything, request)
     if request.dry_run:
@@ -50,8 +51,10 @@ async def judge_missing(
     return BoughtMetrics(**vars(await reports.dataset_metrics(context, name, pinned)), batch=batch)
 
 
-def _first_round(loaded: Loaded, request: DatasetMetricsRequest) -> tuple[dict[str, Demand], Round]:
-    found = standings(loaded.truth(), loaded.runs[0], request.k, loaded.score_kind)
+def _first_round(
+    loaded: LabelledDataset, run: Run, k: int | None
+) -> tuple[dict[str, Demand], Round]:
+    found = standings(loaded.truth, run, k)
     wanted = {q: Demand(s, np.zeros(len(s.roles), np.bool_)) for q, s in found.items()}
     return wanted, rounds.plan_round(loaded.labelled, wanted)
 
@@ -67,7 +70,9 @@ def _worst_case(labelled: Labelled, first: Round) -> Round:
     return everything
 
 
-def _check(context: Context, loaded: Loaded, plan: Round, request: DatasetMetricsRequest) -> None:
+def _check(
+    context: Context, loaded: LabelledDataset, plan: Round, request: DatasetMetricsRequest
+) -> None:
     name, consensus = loaded.dataset.name, loaded.dataset.settings.consensus
     if consensus != "majority":
         raise ConflictError(
@@ -102,7 +107,7 @@ def _first_counts(labelled: Labelled, wanted: Mapping[str, Demand]) -> list[Coun
 
 async def _submit(
     context: Context,
-    loaded: Loaded,
+    loaded: LabelledDataset,
     wanted: Mapping[str, Demand],
     plan: Round,
     request: DatasetMetricsRequest,
@@ -150,7 +155,7 @@ async def _submit(
 
 async def _estimate(
     context: Context,
-    loaded: Loaded,
+    loaded: LabelledDataset,
     wanted: Mapping[str, Demand],
     first: Round,
     everything: Round,

@@ -1,25 +1,21 @@
 """The recalls of a run, how two runs differ, and the agreement among a dataset's raters."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 from semrecall.core.accuracy import accuracy
 from semrecall.core.agreement import agreement
+from semrecall.core.comparison import compare_recalls
 from semrecall.core.comparison_report import Comparison
-from semrecall.core.errors import ConflictError, InvalidInputError
-from semrecall.core.evaluation import compare, evaluate, verdicts_from
-from semrecall.core.judge_error import judge_error
-from semrecall.core.learning import NEARLY_ALL
+from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.qrels import Qrels, Relevance, on_scales, relevance_of
+from semrecall.core.data.run import Run
+from semrecall.core.errors import ConflictError
+from semrecall.core.evaluation import evaluate_recalls
 from semrecall.core.metrics import Metrics
-from semrecall.core.misses_first import standings
-from semrecall.core.rankings import Ranking
 from semrecall.core.sampling import Sample
-from semrecall.core.scores import ScoreKind
-from semrecall.core.votes import MISSING, UNDECIDED, Verdicts
 from semrecall.schemas.metrics import (
-    Basis,
     CompareRequest,
     DatasetAgreement,
     DatasetCompareRequest,
@@ -31,145 +27,76 @@ from semrecall.schemas.metrics import (
 from semrecall.services.context import Context
 from semrecall.services.labelling import Labelled, check_revision, load_dataset
 from semrecall.services.sampling import load_sample
+from semrecall.services.scoring import LabelledDataset
 from semrecall.store import datasets, runs
 from semrecall.store.datasets import Dataset
 
 
-@dataclass(frozen=True)
-class Loaded:
-    """What runs are scored against, and the runs themselves."""
-
-    dataset: Dataset
-    revision: int
-    labelled: Labelled
-    runs: list[Mapping[str, Ranking]]
-    score_kind: ScoreKind | None
-    sample: Sample
-
-    def truth(self) -> dict[str, Ranking]:
-        return {r.query_id: Ranking(r.doc_ids, r.scores) for r in self.labelled.lists}
-
-    def with_basis(self, result: Metrics | Comparison) -> dict[str, Any]:
-        basis = _basis(self.dataset, self.revision, self.labelled)
-        notes = list(result.notes)
-        if basis.lapsed:
-            notes.append(
-                f"{basis.lapsed} imported labels are left out, because their text has changed."
-            )
-        if basis.truncated:
-            notes.append(
-                f"{basis.truncated} labels are of a long passage's start alone. Judge the "
-                f"candidates again to buy the rest of those passages."
-            )
-        return vars(result) | vars(basis) | {"notes": notes}
-
-
 def plain_metrics(request: MetricsRequest) -> Metrics:
-    return evaluate(
-        request.truth,
-        request.run,
-        _verdicts(request),
-        k=request.k,
-        tolerance=request.tolerance,
-        score_kind=request.score_kind,
-        per_query=request.per_query,
-        analysis=request.analysis,
-    )
+    truth, relevance = _truth_of(request)
+    run = run_from_hits("run", request.run, request.score_kind or truth.score_kind)
+    return evaluate_recalls(truth, run, relevance, analysis=request.analysis, **request.options())
 
 
 def plain_comparison(request: CompareRequest) -> Comparison:
-    return compare(
-        request.truth,
-        request.baseline,
-        request.run,
-        _verdicts(request),
-        k=request.k,
-        tolerance=request.tolerance,
-        score_kind=request.score_kind,
-        per_query=request.per_query,
-    )
+    truth, relevance = _truth_of(request)
+    kind = request.score_kind or truth.score_kind
+    baseline, run = (run_from_hits(n, getattr(request, n), kind) for n in ("baseline", "run"))
+    return compare_recalls(truth, baseline, run, relevance, **request.options())
 
 
-def _verdicts(request: MetricsRequest | CompareRequest) -> dict[str, Verdicts] | None:
-    return None if request.relevant is None else verdicts_from(request.truth, request.relevant)
+def _truth_of(request: MetricsRequest | CompareRequest) -> tuple[Run, Relevance | None]:
+    truth = run_from_hits("truth", request.truth, request.truth_score_kind or request.score_kind)
+    if request.relevant is None:
+        return truth, None
+    (qrels,) = on_scales([Qrels.from_mapping("relevant", request.relevant)], request.scale)
+    return truth, relevance_of(truth, qrels, request.relevant_from)
 
 
 async def dataset_metrics(
     context: Context, name: str, request: DatasetMetricsRequest
 ) -> DatasetMetrics:
-    return await metrics_of(await load(context, name, request, [request.run]), request)
+    loaded, sample, (run,) = await load(context, name, request, {"run": request.run})
+    return await metrics_of(loaded, sample, run, request)
 
 
-async def metrics_of(loaded: Loaded, request: DatasetMetricsRequest) -> DatasetMetrics:
-    def compute() -> DatasetMetrics:
-        metrics = evaluate(
-            loaded.truth(),
-            loaded.runs[0],
-            loaded.labelled.verdicts(),
-            k=request.k,
-            tolerance=request.tolerance,
-            score_kind=loaded.score_kind,
-            per_query=request.per_query,
-            analysis=request.analysis,
-            tags=_tags(loaded.labelled, request.group_by),
-        )
-        error = judge_error(
-            loaded.labelled.votes,
-            loaded.sample,
-            lambda: standings(loaded.truth(), loaded.runs[0], metrics.k, loaded.score_kind),
-        )
-        return DatasetMetrics(**loaded.with_basis(metrics), judge_error=error)
-
-    return await asyncio.to_thread(compute)
+async def metrics_of(
+    loaded: LabelledDataset, sample: Sample, run: Run, request: DatasetMetricsRequest
+) -> DatasetMetrics:
+    options = request.options() | {"analysis": request.analysis}
+    return await asyncio.to_thread(loaded.metrics, run, sample, request.group_by, **options)
 
 
 async def dataset_comparison(
     context: Context, name: str, request: DatasetCompareRequest
 ) -> DatasetComparison:
-    loaded = await load(context, name, request, [request.baseline, request.run])
-
-    def compute() -> DatasetComparison:
-        baseline, run = loaded.runs
-        comparison = compare(
-            loaded.truth(),
-            baseline,
-            run,
-            loaded.labelled.verdicts(),
-            k=request.k,
-            tolerance=request.tolerance,
-            score_kind=loaded.score_kind,
-            per_query=request.per_query,
-        )
-        return DatasetComparison(**loaded.with_basis(comparison))
-
-    return await asyncio.to_thread(compute)
+    given = {"baseline": request.baseline, "run": request.run}
+    loaded, _, (baseline, run) = await load(context, name, request, given)
+    return await asyncio.to_thread(loaded.compare, baseline, run, **request.options())
 
 
 async def load(
     context: Context,
     name: str,
     request: DatasetMetricsRequest | DatasetCompareRequest,
-    given: Sequence[Mapping[str, Ranking] | str],
-) -> Loaded:
+    given: Mapping[str, Mapping[str, Any] | str],
+) -> tuple[LabelledDataset, Sample, list[Run]]:
+    """`given` has each run's hits, or the name under which it is stored."""
     async with context.database.snapshot() as connection:
         dataset = await datasets.get(connection, name)
         check_has_recalls(dataset)
-        stored_kind = dataset.settings.score_kind
-        if request.score_kind and stored_kind not in (None, request.score_kind):
-            raise ConflictError(
-                f"dataset {name!r} has the score_kind {stored_kind!r}, and a run's scores must be "
-                f"of the same kind; convert them, or send ids alone"
-            )
         hits, revisions = [], []
-        for run in given:
-            revision = request.revision
+        for role, run in given.items():
+            revision, kind = request.revision, request.score_kind
             if isinstance(run, str):
                 stored = await runs.get(connection, dataset, run)
                 run, revision = (
                     await runs.read_hits(connection, stored),
                     revision or stored.revision,
                 )
-            hits.append(run)
+                # Its scores were converted when it was stored.
+                kind = dataset.settings.score_kind or kind
+            hits.append((role, run, kind))
             revisions.append(check_revision(dataset, revision))
         if revisions[0] != revisions[-1]:
             raise ConflictError(
@@ -179,7 +106,8 @@ async def load(
             )
         labelled = await load_dataset(connection, dataset, revisions[0])
         sample = await load_sample(connection, dataset, revisions[0], labelled)
-    return Loaded(dataset, revisions[0], labelled, hits, stored_kind or request.score_kind, sample)
+    loaded = LabelledDataset(dataset, revisions[0], labelled)
+    return loaded, sample, [await asyncio.to_thread(loaded.to_run, *run) for run in hits]
 
 
 def check_has_recalls(dataset: Dataset) -> None:
@@ -209,46 +137,13 @@ async def report_agreement(
     group_by: str | None,
     sample: Sample | None = None,
 ) -> DatasetAgreement:
+    loaded = LabelledDataset(dataset, revision, labelled)
+
     def compute() -> DatasetAgreement:
-        report = agreement(labelled.votes, tags=_tags(labelled, group_by))
+        report = agreement(labelled.votes, tags=loaded.tags(group_by))
         checked = (
             accuracy(labelled.votes, labelled.rubric, labelled.rule, sample) if sample else None
         )
-        return DatasetAgreement(
-            accuracy=checked, **vars(report) | vars(_basis(dataset, revision, labelled))
-        )
+        return DatasetAgreement(accuracy=checked, **vars(report) | vars(loaded.basis()))
 
     return await asyncio.to_thread(compute)
-
-
-def _tags(labelled: Labelled, tag: str | None) -> dict[str, str] | None:
-    if tag is None:
-        return None
-    values = {r.query_id: r.tags[tag] for r in labelled.lists if tag in r.tags}
-    if not values:
-        known = sorted({name for ranked in labelled.lists for name in ranked.tags})
-        raise InvalidInputError(
-            f"group_by: no query has the tag {tag!r}; "
-            f"the tags are {', '.join(known[:20]) or 'none'}"
-        )
-    return values
-
-
-def _basis(dataset: Dataset, revision: int, labelled: Labelled) -> Basis:
-    consensus = labelled.consensus
-    decided = int((consensus.relevant != UNDECIDED).sum())
-    judged = labelled.votes.grades[: len(labelled.raters.judges), ~labelled.empty] != MISSING
-    share = float(judged.mean()) if judged.size else None
-    return Basis(
-        dataset=dataset.name,
-        revision=revision,
-        consensus=labelled.rule.method,
-        consensus_note=labelled.rule.note,
-        panel=labelled.raters.panel,
-        tie_share=int(consensus.tied.sum()) / decided if decided else None,
-        human_share=int(consensus.by_human.sum()) / decided if decided else None,
-        lapsed=int(labelled.lapsed.sum()),
-        truncated=len(labelled.cut),
-        labelled_share=share,
-        biased_subset=share is not None and 0 < share < NEARLY_ALL,
-    )

@@ -1,6 +1,11 @@
 """Stored runs, each pinned to the revision of the truth that it was searched against."""
 
+import asyncio
+
+from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.run import Ranking
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.scores import ScoreKind
 from semrecall.schemas.metrics import RunRequest, RunSummary
 from semrecall.schemas.values import Page
 from semrecall.services import paging
@@ -8,7 +13,7 @@ from semrecall.services.context import Context
 from semrecall.services.labelling import check_revision
 from semrecall.services.reports import check_has_recalls
 from semrecall.store import candidates, datasets, locks, runs
-from semrecall.store.runs import Run
+from semrecall.store.runs import StoredRun
 
 
 async def save_run(context: Context, name: str, run_name: str, request: RunRequest) -> RunSummary:
@@ -22,10 +27,16 @@ async def save_run(context: Context, name: str, run_name: str, request: RunReque
                 f"the run shares no query id with dataset {name!r}; its own look like "
                 f"{min(request.run)!r}"
             )
+        hits = await asyncio.to_thread(_to_store, request, dataset.settings.score_kind)
         run = await runs.save(
-            connection, dataset, run_name, revision, request.run, request.params, request.cost
+            connection, dataset, run_name, revision, hits, request.params, request.cost
         )
     return _summary(run)
+
+
+def _to_store(request: RunRequest, kind: ScoreKind | None) -> dict[str, Ranking]:
+    """In rank order, and with scores of the dataset's kind."""
+    return run_from_hits("run", request.run, request.score_kind or kind).converted(kind).rankings()
 
 
 async def list_runs(
@@ -45,5 +56,5 @@ async def delete_run(context: Context, name: str, run_name: str) -> RunSummary:
     return _summary(run)
 
 
-def _summary(run: Run) -> RunSummary:
+def _summary(run: StoredRun) -> RunSummary:
     return RunSummary(run.name, run.revision, run.params, run.cost, run.created_at)

@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Row, delete, insert, select
 
+from semrecall.core.data.run import Ranking
 from semrecall.core.errors import NotFoundError
-from semrecall.core.rankings import Ranking
 from semrecall.core.text import FieldValue
 from semrecall.store.database import Connection, sql
 from semrecall.store.datasets import Dataset
@@ -16,7 +16,7 @@ from semrecall.store.tables import run_hits, runs
 
 
 @dataclass(frozen=True)
-class Run:
+class StoredRun:
     id: int
     name: str
     revision: int
@@ -25,8 +25,8 @@ class Run:
     created_at: datetime
 
 
-def _run(row: Row[Any]) -> Run:
-    return Run(row.id, row.name, row.revision, row.params, row.cost, row.created_at)
+def _run(row: Row[Any]) -> StoredRun:
+    return StoredRun(row.id, row.name, row.revision, row.params, row.cost, row.created_at)
 
 
 async def save(
@@ -37,7 +37,7 @@ async def save(
     hits: Mapping[str, Ranking],
     params: dict[str, FieldValue],
     cost: dict[str, float],
-) -> Run:
+) -> StoredRun:
     await remove(connection, dataset, name)
     statement = insert(runs).values(dataset_id=dataset.id, name=name, revision=revision)
     run = _run(
@@ -74,21 +74,21 @@ async def remove(connection: Connection, dataset: Dataset, name: str) -> None:
     )
 
 
-async def get(connection: Connection, dataset: Dataset, name: str) -> Run:
+async def get(connection: Connection, dataset: Dataset, name: str) -> StoredRun:
     statement = select(runs).where(runs.c.dataset_id == dataset.id, runs.c.name == name)
     if row := (await connection.execute(statement)).first():
         return _run(row)
     raise NotFoundError(f"dataset {dataset.name!r} has no run named {name!r}", code="run_not_found")
 
 
-async def page(connection: Connection, dataset: Dataset, after: int, limit: int) -> list[Run]:
+async def page(connection: Connection, dataset: Dataset, after: int, limit: int) -> list[StoredRun]:
     statement = select(runs).where(runs.c.dataset_id == dataset.id, runs.c.id > after)
     return [
         _run(row) for row in await connection.execute(statement.order_by(runs.c.id).limit(limit))
     ]
 
 
-async def read_hits(connection: Connection, run: Run) -> dict[str, Ranking]:
+async def read_hits(connection: Connection, run: StoredRun) -> dict[str, Ranking]:
     rows = await sql(
         connection, "SELECT query_id, doc_ids, scores FROM run_hits WHERE run_id = :id", id=run.id
     )

@@ -9,13 +9,14 @@ import numpy as np
 from semrecall.client.blocking import Client
 from semrecall.core import picking
 from semrecall.core.arrays import Bools, Floats, Ints
+from semrecall.core.data.ids import EMPTY
+from semrecall.core.data.run import Run
 from semrecall.core.picking import NO_PICK, RECALL, SEMANTIC, TOLERANT
 from semrecall.core.printing.table import dollars
-from semrecall.core.rankings import EMPTY, RankedArrays
 from semrecall.schemas.batches import Batch, Caps
-from semrecall.tuning.backends.base import Truth
+from semrecall.tuning.backends.base import RankedArrays, Truth
 from semrecall.tuning.board import Board
-from semrecall.tuning.labels import Labels, by_id, from_dataset
+from semrecall.tuning.labels import Labels, from_dataset
 from semrecall.tuning.trial import Trial
 
 _BAND = 0.85
@@ -94,8 +95,8 @@ class Buyer:
             self.batches.append(batch)
             self.stopped = self.stopped if batch.status == "done" else batch
 
-    def _run(self, found: Bools) -> object:
-        return by_id(self._truth, RankedArrays(np.where(found, self._truth.top.ids, EMPTY)))
+    def _run(self, found: Bools) -> Run:
+        return self._truth.by_id(RankedArrays(np.where(found, self._truth.top.ids, EMPTY)))
 
 
 def _next_round(board: Board, frontier: Ints, is_open: Bools) -> Ints:

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats
+from semrecall.core.data.run import Run
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rankings import EMPTY, Ranking
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import BeirFolder, CandidatesFile
 from semrecall.formats.io.files import StrPath
 from semrecall.formats.vectors import Vectors
-from semrecall.offline.texts import to_table, with_texts, without_texts
+from semrecall.inputs.texts import with_texts, without_texts
 from semrecall.tuning.lengths import lengths
 from semrecall.tuning.sources import Source
 
@@ -54,16 +54,14 @@ class Collection:
         """Of exact scores. For `l2` they are distances, not their squares."""
         return SCORE_KINDS[self.metric]
 
-    def rankings(self, scores: NDArray[Any], rows: NDArray[Any]) -> dict[str, Ranking]:
+    def run(self, scores: NDArray[Any], rows: NDArray[Any]) -> Run:
         """Queries × ranks by id, without the empty slots."""
-        return {
-            query_id: Ranking([self.doc_ids[row] for row in r[r != EMPTY]], s[r != EMPTY].tolist())
-            for query_id, s, r in zip(self.query_ids, scores, rows, strict=True)
-        }
+        run = Run.from_arrays("candidates", rows, scores, self.score_kind)
+        return run.where(~run.empty).with_ids(self.query_ids, self.doc_ids)
 
     def candidates(self, scores: NDArray[Any], rows: NDArray[Any]) -> CandidatesFile:
         """The same with any texts, for `Client.judge`."""
-        runs = [to_table(self.rankings(scores, rows), self.score_kind, None)]
+        runs = [self.run(scores, rows)]
         if self.texts:
             queries = with_texts(
                 runs, self.texts.queries, self.texts.corpus, columns=self.columns

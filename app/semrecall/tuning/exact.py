@@ -16,8 +16,8 @@ from threadpoolctl import ThreadpoolController
 
 from semrecall.client.display import Update
 from semrecall.core.arrays import Floats, Ints
+from semrecall.core.data.ids import EMPTY
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rankings import EMPTY
 from semrecall.tuning.collection import Collection, check_unit
 from semrecall.tuning.lengths import lengths
 from semrecall.tuning.rescoring import pair_scores

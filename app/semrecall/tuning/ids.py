@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import overload
 
+from semrecall.core.data.ids import EMPTY_ID
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rankings import EMPTY_ID
 
 
 class RowNumbers(Sequence[str]):

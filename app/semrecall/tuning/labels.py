@@ -1,18 +1,16 @@
 """Verdicts on the exact top-k, from a qrels file or from a dataset."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from semrecall import formats
 from semrecall.client.blocking import Client
 from semrecall.core.arrays import Floats
+from semrecall.core.data.ids import EMPTY
+from semrecall.core.data.qrels import Qrels, relevance_of
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.table import percent
-from semrecall.core.rankings import EMPTY, RankedArrays, Ranking
 from semrecall.core.votes import UNDECIDED, Verdicts
-from semrecall.formats import LabelSource
-from semrecall.offline.texts import to_table
 from semrecall.tuning.backends.base import Truth
 from semrecall.tuning.trial import Trial
 
@@ -34,26 +32,11 @@ class Labels:
         return trial.semantic(self.verdicts)[0]
 
 
-def by_id(truth: Truth, arrays: RankedArrays) -> dict[str, Ranking]:
-    """Without the empty slots."""
-    return {
-        query_id: Ranking(
-            list(map(truth.doc_id, arrays.ids[row, kept].tolist())),
-            None if arrays.scores is None else arrays.scores[row, kept].tolist(),
-        )
-        for row, (query_id, kept) in enumerate(
-            zip(truth.query_ids, arrays.ids != EMPTY, strict=True)
-        )
-    }
-
-
-def from_qrels(truth: Truth, qrels: LabelSource, relevant_from: int | None) -> Labels:
-    table = to_table(by_id(truth, truth.top), truth.score_kind, None)
-    relevance = formats.relevance_of(replace(table, name=truth.name), qrels, relevant_from)
+def from_qrels(truth: Truth, qrels: Qrels, relevant_from: float | None) -> Labels:
+    relevance = relevance_of(truth.by_id(truth.top), qrels, relevant_from)
     verdicts = np.zeros(truth.top.ids.shape, np.int8)
     verdicts[truth.top.ids != EMPTY] = relevance.verdicts
-    listed = f"{relevance.listed_share():.1%} of the exact top-{truth.top.ids.shape[1]}"
-    return Labels(verdicts, f"The labels list {listed}; the rest count as not relevant.")
+    return Labels(verdicts, " ".join(relevance.notes(truth.top.ids.shape[1])))
 
 
 def from_dataset(truth: Truth, client: Client, dataset: str) -> Labels:
@@ -62,7 +45,11 @@ def from_dataset(truth: Truth, client: Client, dataset: str) -> Labels:
         raise InvalidInputError(
             f"dataset {dataset!r} has queries that {truth.name} lacks, such as {min(extra)!r}"
         )
-    pairs = [(q, doc_id) for q, ranked in by_id(truth, truth.top).items() for doc_id in ranked.ids]
+    pairs = [
+        (q, doc_id)
+        for q, ranked in truth.by_id(truth.top).rankings().items()
+        for doc_id in ranked.ids
+    ]
     k, unlisted = truth.top.ids.shape[1], [pair for pair in pairs if pair not in stored]
     if len(unlisted) > _MOST_UNLISTED * len(pairs):
         raise InvalidInputError(

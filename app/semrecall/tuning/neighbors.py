@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats, Ints
-from semrecall.formats import CandidatesFile, RankingsFile
-from semrecall.offline.texts import to_table
+from semrecall.core.data.run import Run
+from semrecall.formats import CandidatesFile
 from semrecall.tuning.collection import Collection
 from semrecall.tuning.exact import exact_top_k
 
@@ -20,9 +20,8 @@ class Neighbors:
     rows: Ints
     notes: Sequence[str] = field(default=(), kw_only=True)
 
-    def run(self) -> RankingsFile:
-        rankings = self.collection.rankings(self.scores, self.rows)
-        return to_table(rankings, self.collection.score_kind, None)
+    def run(self) -> Run:
+        return self.collection.run(self.scores, self.rows)
 
     def candidates(self) -> CandidatesFile:
         return self.collection.candidates(self.scores, self.rows)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.arrays import Floats, Ints
+from semrecall.core.data.ids import EMPTY
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rankings import EMPTY
 from semrecall.tuning.collection import Collection
 
 _VALUES_AT_ONCE = 1 << 16

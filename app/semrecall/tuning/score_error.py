@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from semrecall.core.arrays import Floats, Ints
+from semrecall.core.data.ids import as_texts
+from semrecall.core.data.run import Run
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.table import listing
 from semrecall.core.scores import scale_of
 from semrecall.core.tolerant_recall import relative_errors
-from semrecall.formats import RankingsFile
 from semrecall.tuning.collection import Collection
 from semrecall.tuning.ids import RowNumbers, rows_of
 from semrecall.tuning.rescoring import pair_scores
@@ -28,13 +29,13 @@ class ScoreError:
 
 @dataclass(frozen=True)
 class Rescored:
-    run: RankingsFile
+    run: Run
     """In the order that the index gave, without empty slots and repeats."""
     error: ScoreError | None
     """None if the run had no scores."""
 
 
-def rescore(collection: Collection, run: RankingsFile) -> Rescored:
+def rescore(collection: Collection, run: Run) -> Rescored:
     if run.numbered:
         names = None if isinstance(collection.doc_ids, RowNumbers) else collection.doc_ids
         run = run.with_ids(collection.query_ids, names)
@@ -43,20 +44,20 @@ def rescore(collection: Collection, run: RankingsFile) -> Rescored:
         raise InvalidInputError(f"{run.name}: it has no hits")
     queries = _rows(run, "queries", run.query_ids, collection)[run.pairs.queries]
     exact = pair_scores(
-        collection, queries, _rows(run, "corpus", run.doc_ids.to_list(), collection)
+        collection, queries, _rows(run, "corpus", as_texts(run.doc_ids), collection)
     )
     rescored = replace(run, scores=exact, score_kind=collection.score_kind)
     return Rescored(rescored, _error(collection, run, exact))
 
 
-def _rows(run: RankingsFile, where: str, ids: list[str], collection: Collection) -> Ints:
+def _rows(run: Run, where: str, ids: list[str], collection: Collection) -> Ints:
     known = rows_of(ids, collection.doc_ids if where == "corpus" else collection.query_ids)
     if unknown := sorted(set(ids) - known.keys()):
         raise InvalidInputError(f"{run.name}: these ids are not in the {where}: {listing(unknown)}")
     return np.array([known[one] for one in ids], dtype=np.int64)
 
 
-def _error(collection: Collection, run: RankingsFile, exact: Floats) -> ScoreError | None:
+def _error(collection: Collection, run: Run, exact: Floats) -> ScoreError | None:
     if run.scores is None or not (given := ~np.isnan(run.scores)).any():
         return None
     if run.score_kind is None and collection.metric == "l2":

@@ -6,14 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from semrecall.client.blocking import Client
+from semrecall.core.data.ids import EMPTY
+from semrecall.core.data.qrels import Kind, Qrels
 from semrecall.core.errors import NotFoundError
 from semrecall.core.picking import NO_PICK, Picks
-from semrecall.core.rankings import EMPTY, RankedArrays
-from semrecall.formats import Label, LabelSource
-from semrecall.formats.labels import Kind
-from semrecall.tuning.backends.base import Backend, Truth
+from semrecall.tuning.backends.base import Backend, RankedArrays, Truth
 from semrecall.tuning.journal import digest_of
-from semrecall.tuning.labels import Labels, by_id
+from semrecall.tuning.labels import Labels
 from semrecall.tuning.trial import Trial
 
 _GOALS = ("recall", "semantic", "tolerant", "equal-semantic", "equal-tolerant")
@@ -22,7 +21,7 @@ _SOURCE = "qrels"
 
 def default_name(truth: Truth, *labelled_by: object) -> str:
     """The same truth and labels come back to the same dataset, and no others do."""
-    docs = [ranking.ids for ranking in by_id(truth, truth.top).values()]
+    docs = [ranking.ids for ranking in truth.by_id(truth.top).rankings().values()]
     digest = digest_of(list(truth.query_ids), docs, truth.top.scores, *labelled_by)
     return f"tune-{re.sub(r'[^A-Za-z0-9_.]+', '-', truth.name)[:60]}-{digest[:6]}"
 
@@ -51,12 +50,10 @@ def store_verdicts(
     client: Client, dataset: str, truth: Truth, labels: Labels, kind: Kind | None
 ) -> None:
     """Of a qrels file, with what it does not list as not relevant, so that the page agrees."""
-    ranked = by_id(truth, truth.top)
-    pairs = ((query_id, doc_id) for query_id in ranked for doc_id in ranked[query_id].ids)
-    verdicts = labels.verdicts[truth.top.ids != EMPTY].tolist()
-    rows = (Label(*pair, verdict) for pair, verdict in zip(pairs, verdicts, strict=True))
+    verdicts = labels.verdicts[truth.top.ids != EMPTY]
+    qrels = Qrels(_SOURCE, truth.by_id(truth.top).pairs, verdicts, (0, 1))
     # Unless the file says that people made them, nothing may show them as people's.
-    client.import_labels(dataset, LabelSource.of(_SOURCE, rows), kind=kind or "model")
+    client.import_labels(dataset, qrels, kind=kind or "model")
 
 
 def _stem(backend: Backend, target: float) -> str:
@@ -83,10 +80,10 @@ def store_runs(
     runs: Mapping[str, tuple[Trial, float]],
 ) -> None:
     """Each run is a trial and its latency. A trial keeps no hits, so it is searched again."""
-    comparable = client.dataset(dataset).score_kind == backend.truth.score_kind
+    comparable = client.dataset(dataset).score_kind is not None
     for name, (trial, latency_ms) in runs.items():
         hits = backend.search(trial.params).hits
-        run = by_id(backend.truth, hits if comparable else RankedArrays(hits.ids))
+        run = backend.truth.by_id(hits if comparable else RankedArrays(hits.ids))
         cost = {"bytes_read": trial.bytes_read, "latency_ms": latency_ms, **trial.counts}
         client.save_run(dataset, name, run, params=trial.params, cost=cost)
     # What is left of an earlier such study would pass for one of this study's picks.

@@ -9,14 +9,13 @@ import numpy as np
 from semrecall.client.blocking import Client
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats
+from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.estimates import MIN_SHARE, NO_LABELS, check_share
-from semrecall.core.evaluation import DEFAULT_TOLERANCE
 from semrecall.core.picking import EQUAL, METRICS, NO_PICK, RECALL, SEMANTIC
-from semrecall.core.tolerance import Tolerance, check_tolerance
+from semrecall.core.tolerance import DEFAULT_TOLERANCE, Tolerance, check_tolerance
 from semrecall.core.tuning import Findings, queries_needed
 from semrecall.core.tuning_report import Setting, Three, Tuning, Two
-from semrecall.formats import LabelSource
 from semrecall.schemas.batches import Batch, Caps
 from semrecall.tuning import storing
 from semrecall.tuning.backends.base import Backend
@@ -39,8 +38,8 @@ class Plan:
     draws: int = 60
     """How many families Optuna proposes."""
     seed: int = 0
-    qrels: LabelSource | None = None
-    relevant_from: int | None = None
+    qrels: Qrels | None = None
+    relevant_from: float | None = None
     journals: Path | None = None
     """The folder that keeps the trials of unfinished studies."""
     min_share: float = MIN_SHARE

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools, Floats, Ints, count
-from semrecall.core.blocks import Layout, clean_scores, make_block
+from semrecall.core.data.ids import EMPTY
 from semrecall.core.estimates import semantic_bounds
+from semrecall.core.layout import lay_out
 from semrecall.core.measurement import Measurement, measure
-from semrecall.core.rankings import EMPTY, RankedArrays
 from semrecall.core.recall import Ties
 from semrecall.core.semantic_recall import semantic_recall
 from semrecall.core.tolerance import Tolerance
 from semrecall.core.votes import Verdicts
-from semrecall.tuning.backends.base import Params, Searched, Truth
+from semrecall.tuning.backends.base import Params, RankedArrays, Searched, Truth
 
 
 @dataclass(frozen=True)
@@ -49,33 +49,23 @@ class Trial:
 
 def to_trial(truth: Truth, params: Params, searched: Searched, tolerance: Tolerance) -> Trial:
     measured = measured_against(truth, searched.hits, tolerance)
-    (hits,), (ties,) = measured.matching.hits, measured.matching.ties
+    layout, matching = measured.layout, measured.matching
+    marks = np.zeros((2, *truth.top.ids.shape), dtype=np.bool_)
+    for block, hits, ties in zip(layout.blocks, matching.hits, matching.ties, strict=True):
+        marks[:, block.rows, : hits.found.shape[1]] = hits.found, ties.missed
     return Trial(
         params=params,
         bytes_read=float(searched.bytes_read),
         counts={name: float(value) for name, value in searched.counts.items()},
-        short_queries=int((count(searched.hits.ids != EMPTY) < hits.size).sum()),
+        short_queries=int((count(searched.hits.ids != EMPTY) < layout.truth.lengths).sum()),
         recall=measured.recall,
         tolerant=measured.tolerant,
-        stand_ins=ties.stand_ins,
-        bits=np.packbits([hits.found, ties.missed], axis=2),
+        stand_ins=measured.stand_ins,
+        bits=np.packbits(marks, axis=2),
     )
 
 
 def measured_against(truth: Truth, run: RankedArrays, tolerance: Tolerance) -> Measurement:
-    """Laid out here, since a run that finds nothing is a bad trial and not bad input."""
-
-    def side(arrays: RankedArrays, name: str) -> tuple[Ints, Floats]:
-        ids, scores = arrays.ids.astype(np.int64), np.array(arrays.scores, dtype=np.float64)
-        return ids, clean_scores(truth.query_ids, ids, scores, name, nan_is_absent=False)
-
-    queries, k = truth.top.ids.shape
-    unlabelled = np.zeros((queries, k), np.int8)
-    block = make_block(
-        np.arange(queries),
-        truth.query_ids,
-        *side(truth.top, "truth"),
-        unlabelled,
-        *side(run, "run"),
-    )
-    return measure(Layout(truth.query_ids, k, k, False, [], [block]), tolerance, truth.score_kind)
+    """A run that finds nothing is a bad trial, and not bad input."""
+    runs = truth.by_number(truth.top), truth.by_number(run)
+    return measure(lay_out(*runs, None, truth.top.ids.shape[1], may_miss_all=True), tolerance)

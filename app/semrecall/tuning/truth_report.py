@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from semrecall.client.display import Display
+from semrecall.core.data.run import Run
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.result import Result
 from semrecall.core.printing.table import Table
 from semrecall.core.scores import ScoreKind
-from semrecall.formats import RankingsFile
 from semrecall.formats.runs import run_format, save_run
 from semrecall.tuning.collection import Collection
 from semrecall.tuning.neighbors import Neighbors, find_neighbors
@@ -69,7 +69,7 @@ def check_targets(output: Path | None, rescored: Path | None, run: str | None) -
 def find_truth(
     source: Collection | Neighbors,
     k: int | None,
-    run: RankingsFile | None,
+    run: Run | None,
     *,
     output: Path | None,
     rescored: Path | None,

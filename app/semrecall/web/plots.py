@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from semrecall.core.analysis_report import Analysis
+from semrecall.core.data.hits import run_from_hits
 from semrecall.core.estimates import too_few_neighbors
-from semrecall.core.evaluation import evaluate
+from semrecall.core.evaluation import evaluate_recalls
 from semrecall.core.metrics import Metrics, Recalls
 from semrecall.core.printing.analysis import binned
 from semrecall.core.printing.table import percent, visible
-from semrecall.core.rankings import Ranking
 from semrecall.services.pages.recalls import ScoredRun
 from semrecall.web.charts import Point, bars, lines, ticks_between
 from semrecall.web.figures import amount
@@ -127,9 +127,9 @@ def semantic_undecided(runs: Sequence[ScoredRun]) -> str | None:
 
 def warm_up() -> None:
     """Loads the parts of NumPy and pygal that are imported on first use."""
-    truth = {query: Ranking(["a", "b"], [0.9, 0.8]) for query in "12"}
-    run = {"1": Ranking(["a", "c"], [0.9, 0.7]), "2": truth["2"]}
-    groups(evaluate(truth, run, None, score_kind="similarity", analysis=True))
+    truth = {query: [("a", 0.9), ("b", 0.8)] for query in "12"}
+    run = run_from_hits("run", truth | {"1": [("a", 0.9), ("c", 0.7)]}, "similarity")
+    groups(evaluate_recalls(run_from_hits("truth", truth), run, analysis=True))
 
 
 def _groups(metrics: Metrics) -> dict[str, Recalls]:

@@ -12,7 +12,6 @@ import polars as pl
 
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.keys import is_text_key
-from semrecall.core.scores import ScoreKind
 from semrecall.core.text import storable, to_text
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
@@ -31,14 +30,10 @@ _EXACT_FLOATS = {pl.Float32: 2**24, pl.Float64: 2**53}
 class Stated:
     """What a format says about its rows, beyond their cells."""
 
-    score_kind: ScoreKind | None = None
-    query_ids: Sequence[str] = ()
-    """Its queries, if some may have no row."""
-    numbered: bool = False
-    """Its ids are row numbers."""
     scores_decide: bool = False
-    """Its ranks only break ties."""
-    scores_optional: bool = False
+    """Its ranks are ignored."""
+    only_relevant: bool = False
+    """It lists the relevant documents, and all others are not."""
     last_wins: bool = False
     """A pair may be graded again further down."""
 

@@ -1,16 +1,18 @@
 """BEIR's folders, and JSON keyed by query id: its `{query: {document: number}}`, and our lists."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from semrecall.core.data.ids import to_ids
+from semrecall.core.data.values import blaming
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.scores import ScoreKind
 from semrecall.formats.io.files import InputFile, StrPath
 from semrecall.formats.io.table import Stated, Table
 from semrecall.formats.json import Record, nested_table
 
-_Row = tuple[str, object, object, object]
 _SUFFIXES = [s + z for s in (".jsonl", ".tsv", ".csv") for z in ("", ".gz")] + [".parquet"]
 
 
@@ -57,82 +59,51 @@ def beir_folder(path: StrPath) -> BeirFolder:
     return BeirFolder(find("corpus"), find("queries"), splits_of(folder))
 
 
-def rankings(file: InputFile, records: Iterable[Record]) -> Table:
-    query_ids: dict[str, None] = {}
-    rows: list[_Row] = []
-    kind, listed = None, set()
+class Hits(NamedTuple):
+    """Each query's hits as JSON holds them, and the kind of scores that the file states."""
+
+    by_query: dict[str, Any]
+    score_kind: ScoreKind | None
+
+
+def rankings(records: Iterable[Record]) -> Hits:
+    found: dict[str, Any] = {}
+    kind = None
     for record in records:
-        if _is_request(record.value):
-            kind, record = record.value.get("score_kind"), record.child(record.value["run"], "run")
-        for query_id, hits in record.value.items():
-            if query_id in query_ids:
+        lists = record.value
+        if _is_request(lists):
+            kind, lists = lists.get("score_kind"), lists["run"]
+        for query_id, hits in lists.items():
+            if query_id in found:
                 raise record.error(f"query {query_id!r} appears twice")
-            query_ids[query_id] = None
-            if _is_columns(hits):
-                hits = _zipped(record.child(hits, f"query {query_id!r}"))
-            if isinstance(hits, dict):
-                rows += ((query_id, d, s, None) for d, s in _numbers(record, query_id))
-            else:
-                rows += _hits(record, query_id, hits)
-            listed |= {isinstance(hits, list)} if hits else set()
-    if len(listed) > 1:
-        raise file.error("some queries have a list of hits and others an object; use one form")
-    stated = Stated(kind, list(query_ids), scores_optional=True in listed)
-    return nested_table(file, ["query_id", "doc_id", "score", "rank"], rows, "hit", stated)
+            if not isinstance(hits, list | dict):
+                raise record.error(
+                    f"`{query_id}` must hold a query's hits, as a list or as an object of scores. "
+                    f"A record for one hit has the keys query_id and doc_id"
+                )
+            found[query_id] = hits
+    return Hits(found, kind)
 
 
 def labels(file: InputFile, records: Iterable[Record]) -> Table:
-    rows = (
-        (query_id, doc_id, grade)
-        for record in records
-        for query_id in record.value
-        for doc_id, grade in _numbers(record, query_id)
-    )
-    return nested_table(file, ["query_id", "doc_id", "grade"], rows, "label", Stated())
+    """Each query's `{document: grade}`, or a list of its relevant documents."""
+    queries = [(record, query_id) for record in records for query_id in record.value]
+    rows = ((q, doc_id, grade) for record, q in queries for doc_id, grade in _grades(record, q))
+    stated = Stated(only_relevant=all(isinstance(r.value[q], list) for r, q in queries))
+    return nested_table(file, ["query_id", "doc_id", "grade"], rows, "label", stated)
 
 
 def _is_request(value: dict[str, Any]) -> bool:
     run = value.get("run")
-    return isinstance(run, dict) and all(
-        isinstance(hits, list) or _is_columns(hits) for hits in run.values()
-    )
+    return isinstance(run, dict) and all(isinstance(hits, list | dict) for hits in run.values())
 
 
-def _is_columns(hits: object) -> bool:
-    return isinstance(hits, dict) and isinstance(hits.get("ids"), list)
-
-
-def _zipped(hits: Record) -> list[Any]:
-    ids = hits.items("ids")
-    if hits.value.get("scores") is None:
-        return ids
-    if len(scores := hits.items("scores")) != len(ids):
-        raise hits.error(f"it has {len(ids)} ids but {len(scores)} scores")
-    return list(map(list, zip(ids, scores, strict=True)))
-
-
-def _numbers(record: Record, query_id: str) -> Iterable[tuple[str, object]]:
-    numbers = record.child(record.value[query_id], f"query {query_id!r}")
-    if not {list, dict}.isdisjoint(map(type, numbers.value.values())):
-        for doc_id in numbers.value:
-            numbers.text(doc_id)
-    return numbers.value.items()
-
-
-def _hits(record: Record, query_id: str, hits: object) -> Iterator[_Row]:
-    if not isinstance(hits, list):
-        raise record.error(
-            f"`{query_id}` must hold a query's hits, as a list or as an object of scores. A record "
-            f"for one hit has the keys query_id and doc_id"
-        )
-    for rank, hit in enumerate(hits, 1):
-        if isinstance(hit, list) and len(hit) == 2:
-            hit = {"id": hit[0], "score": hit[1]}
-        fields = hit if isinstance(hit, dict) else {"id": hit}
-        item = record.child(fields, f"query {query_id!r}, hit {rank}")
-        yield (
-            query_id,
-            item.need("id", "doc_id", "docid", "_id"),
-            item.text("score", "_score"),
-            rank,
-        )
+def _grades(record: Record, query_id: str) -> Iterable[tuple[str, object]]:
+    if isinstance(listed := record.value[query_id], list):
+        with blaming(f"{record.file.path}: query {query_id!r}"):
+            return dict.fromkeys(to_ids(listed), 1).items()
+    grades = record.child(listed, f"query {query_id!r}")
+    if not {list, dict}.isdisjoint(map(type, grades.value.values())):
+        for doc_id in grades.value:
+            grades.text(doc_id)
+    return grades.value.items()

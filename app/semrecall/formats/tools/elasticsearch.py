@@ -26,7 +26,7 @@ def to_rank_eval(out: LabelExport) -> bytes:
             "params": {"query": out.text(query_id)},
             "ratings": [{"_index": out.index, "_id": d, "rating": g} for d, g in grades.items()],
         }
-        for query_id, grades in out.only().qrels().items()
+        for query_id, grades in out.only().to_dict().items()
     ]
     search = {"query": {"multi_match": {"query": "{{query}}"}}}
     return to_json(

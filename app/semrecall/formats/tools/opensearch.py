@@ -27,7 +27,7 @@ def labels(record: Record) -> Table:
         ratings = list(query.children("ratings", "rating"))
         ratings += query.children("failures", "failure") if query.value.get("failures") else ()
         rows += [(query.need("query"), r.need("docId"), r.text("rating"), *about) for r in ratings]
-    names = ["query", "doc_id", "grade", "source", "kind"]
+    names = ["query", "doc_id", "rating", "source", "kind"]
     return nested_table(record.file, names, rows, "rating", Stated(last_wins=True))
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from semrecall.core.candidates import Candidate, Query
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.records import as_candidate, as_query, to_tags
-from semrecall.formats.io.table import Stated, Table, cell
-from semrecall.formats.json import Document, Record, nested_table
+from semrecall.formats.json import Document, Record
+from semrecall.formats.tools.beir import Hits
 
 
 def fits(document: Document) -> bool:
@@ -70,15 +70,11 @@ def _score(record: Record) -> float | None:
     raise record.error(f"the score {text[:60]!r} is not a finite number")
 
 
-def rankings(document: Document) -> Table:
-    query_ids: dict[str, None] = {}
-    rows = []
+def rankings(document: Document) -> Hits:
+    found: dict[str, Any] = {}
     for record in records(document):
         query = query_of(record)
-        query_id = query.id or query.text or ""
-        if query_id in query_ids:
+        if (query_id := query.id or query.text or "") in found:
             raise record.error(f"query {query_id!r} appears twice")
-        query_ids[query_id] = None
-        rows += [(query_id, c.id, cell(c.score), r) for r, c in enumerate(query.candidates, 1)]
-    stated = Stated(settings(document).get("score_kind"), list(query_ids), scores_optional=True)
-    return nested_table(document.file, ["query_id", "doc_id", "score", "rank"], rows, "hit", stated)
+        found[query_id] = [(candidate.id, candidate.score) for candidate in query.candidates]
+    return Hits(found, settings(document).get("score_kind"))

@@ -8,8 +8,9 @@ from semrecall.core.learning import Method
 from semrecall.core.sampling import Sample
 from semrecall.schemas.datasets import DatasetSummary
 from semrecall.services import catalog
-from semrecall.services.labelling import Labelled, check_revision, load_dataset
+from semrecall.services.labelling import check_revision, load_dataset
 from semrecall.services.sampling import load_sample
+from semrecall.services.scoring import LabelledDataset
 from semrecall.store.database import Connection
 from semrecall.store.datasets import Dataset
 
@@ -28,13 +29,11 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Opened:
-    dataset: Dataset
-    labelled: Labelled
+class Opened(LabelledDataset):
     heading: Heading
 
     async def sample(self, connection: Connection) -> Sample:
-        return await load_sample(connection, self.dataset, self.heading.revision, self.labelled)
+        return await load_sample(connection, self.dataset, self.revision, self.labelled)
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ async def open_dataset(connection: Connection, dataset: Dataset, revision: int |
         labelled.rule.note,
         sorted({tag for ranked in labelled.lists for tag in ranked.tags}),
     )
-    return Opened(dataset, labelled, heading)
+    return Opened(dataset, revision, labelled, heading)
 
 
 def sheet(items: Sequence[_T], number: int, size: int) -> Sheet[_T]:

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from semrecall.core.candidates import CandidateList
+from semrecall.core.data.ids import EMPTY_ID
 from semrecall.core.errors import InvalidInputError, NotFoundError
+from semrecall.core.evaluation import evaluate_recalls
 from semrecall.core.metrics import Metrics, QueryMetrics
-from semrecall.core.rankings import EMPTY_ID
 from semrecall.schemas.pages import QueryChoice
 from semrecall.services.context import Context
 from semrecall.services.pages.opening import Heading, Sheet, sheet
 from semrecall.services.pages.pairs import Pair, read_pairs
-from semrecall.services.pages.scoring import Bench, open_bench
-from semrecall.store.runs import Run
+from semrecall.services.pages.scoring import Selection, select_run
+from semrecall.store.runs import StoredRun
 
 _CANDIDATES = 100
 
@@ -33,8 +34,8 @@ class Outcome:
 class QueryView:
     heading: Heading
     query: CandidateList
-    stored: list[Run]
-    run: Run | None
+    stored: list[StoredRun]
+    run: StoredRun | None
     outcome: Outcome | None
     reason: str | None
     """Why the run has no outcome."""
@@ -44,8 +45,8 @@ class QueryView:
 
 async def read_query(context: Context, name: str, choice: QueryChoice) -> QueryView:
     async with context.database.snapshot() as connection:
-        bench = await open_bench(connection, name, choice)
-        labelled, heading = bench.opened.labelled, bench.opened.heading
+        selection = await select_run(connection, name, choice)
+        labelled, heading = selection.opened.labelled, selection.opened.heading
         if (row := _find(labelled.votes.query_ids, choice.id)) is None:
             raise NotFoundError(
                 f"revision {heading.revision} of dataset {name!r} has no query {choice.id!r}"
@@ -53,7 +54,9 @@ async def read_query(context: Context, name: str, choice: QueryChoice) -> QueryV
         ranked, first = labelled.lists[row], int(labelled.votes.offsets[row])
         outcome = reason = None
         try:
-            outcome = await asyncio.to_thread(_outcome, bench, ranked) if bench.run else None
+            outcome = (
+                await asyncio.to_thread(_outcome, selection, ranked) if selection.chosen else None
+            )
         except InvalidInputError as error:
             reason = str(error)
         indexes = list(range(len(ranked.doc_ids)))
@@ -61,12 +64,16 @@ async def read_query(context: Context, name: str, choice: QueryChoice) -> QueryV
             top = indexes[: outcome.metrics.k]
             indexes = [index for index in top if ranked.doc_ids[index] not in outcome.ranks]
         elif choice.show == "relevant":
-            indexes = [index for index in indexes if bench.verdicts[ranked.query_id][index] == 1]
+            indexes = [
+                index for index in indexes if labelled.consensus.relevant[first + index] == 1
+            ]
         elif choice.show == "disputed":
             indexes = [index for index in indexes if labelled.consensus.disputed[first + index]]
         columns = sheet([first + index for index in indexes], choice.page, _CANDIDATES)
         pairs = await read_pairs(connection, labelled, columns.items)
-    return QueryView(heading, ranked, bench.runs, bench.run, outcome, reason, columns, pairs)
+    return QueryView(
+        heading, ranked, selection.stored, selection.chosen, outcome, reason, columns, pairs
+    )
 
 
 def _find(query_ids: Sequence[str], sought: str) -> int | None:
@@ -77,11 +84,14 @@ def _find(query_ids: Sequence[str], sought: str) -> int | None:
     return next((row for row, known in enumerate(query_ids) if known.splitlines() == lines), None)
 
 
-def _outcome(bench: Bench, ranked: CandidateList) -> Outcome:
+def _outcome(selection: Selection, ranked: CandidateList) -> Outcome:
     # All queries, since whether the run's scores can be trusted is decided over all of them.
-    metrics = bench.by_query()
+    opened, options = selection.opened, selection.options
+    metrics = evaluate_recalls(
+        opened.truth, selection.run, opened.relevance, per_query=True, **options
+    )
     assert metrics.per_query is not None
-    found = bench.hits.get(ranked.query_id)
+    found = selection.hits.get(ranked.query_id)
     ranks: dict[str, int] = {}
     for rank, doc_id in enumerate(found.ids[: metrics.k] if found else (), 1):
         if doc_id != EMPTY_ID:

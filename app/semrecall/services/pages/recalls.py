@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
+from semrecall.core.comparison import compare_recalls
 from semrecall.core.comparison_report import Comparison
 from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.core.metrics import Metrics, QueryMetrics, Recalls
@@ -12,10 +13,10 @@ from semrecall.schemas.metrics import DatasetMetrics
 from semrecall.schemas.pages import RecallsChoice
 from semrecall.services.context import Context
 from semrecall.services.pages.opening import Heading, Sheet, sheet
-from semrecall.services.pages.scoring import Bench, Hits, depth, open_bench
+from semrecall.services.pages.scoring import Hits, Selection, depth, select_run
 from semrecall.store import runs
 from semrecall.store.database import Connection
-from semrecall.store.runs import Run
+from semrecall.store.runs import StoredRun
 
 _RUNS = 24
 _QUERIES = 15
@@ -23,7 +24,7 @@ _QUERIES = 15
 
 @dataclass(frozen=True)
 class ScoredRun:
-    run: Run
+    run: StoredRun
     recalls: Recalls | None
     reason: str | None
     """Why it has no recalls."""
@@ -43,10 +44,10 @@ class QueryRow:
 @dataclass(frozen=True)
 class RecallsView:
     heading: Heading
-    stored: list[Run]
+    stored: list[StoredRun]
     chosen: ScoredRun | None
     metrics: DatasetMetrics | None
-    runs: Sheet[Run]
+    runs: Sheet[StoredRun]
     scored: list[ScoredRun]
     """Those of `runs`."""
     comparison: Comparison | None
@@ -56,50 +57,66 @@ class RecallsView:
 
 async def read_recalls(context: Context, name: str, choice: RecallsChoice) -> RecallsView:
     async with context.database.snapshot() as connection:
-        bench = await open_bench(connection, name, choice)
-        return await recalls_of(connection, bench, await bench.opened.sample(connection), choice)
+        selection = await select_run(connection, name, choice)
+        return await recalls_of(
+            connection, selection, await selection.opened.sample(connection), choice
+        )
 
 
 async def recalls_of(
-    connection: Connection, bench: Bench, sample: Sample, choice: RecallsChoice
+    connection: Connection, selection: Selection, sample: Sample, choice: RecallsChoice
 ) -> RecallsView:
     chosen = metrics = comparison = None
-    if bench.run:
+    if selection.chosen:
         try:
-            metrics = await bench.in_full(sample, choice.group_by)
-            chosen = ScoredRun(bench.run, metrics, None, depth(bench.hits))
+            metrics = await asyncio.to_thread(_in_full, selection, sample, choice.group_by)
+            chosen = ScoredRun(selection.chosen, metrics, None, depth(selection.hits))
         except InvalidInputError as error:
-            if choice.group_by and choice.group_by not in bench.opened.heading.tags:
+            if choice.group_by and choice.group_by not in selection.opened.heading.tags:
                 raise
             # One bad run must not lock the reader out of the others.
-            chosen = ScoredRun(bench.run, None, str(error))
-    listed = sheet(bench.runs, choice.runs_page, _RUNS)
+            chosen = ScoredRun(selection.chosen, None, str(error))
+    listed = sheet(selection.stored, choice.runs_page, _RUNS)
     scored = [
-        chosen if chosen and run == chosen.run else await _score(connection, bench, run)
+        chosen if chosen and run == chosen.run else await _score(connection, selection, run)
         for run in listed.items
     ]
     if metrics and choice.baseline:
-        baseline = await _baseline(connection, bench, choice.baseline)
-        comparison = await asyncio.to_thread(bench.against, baseline)
-    queries = sheet(_queries(bench, metrics, choice.find), choice.page, _QUERIES)
-    heading = bench.opened.heading
-    return RecallsView(heading, bench.runs, chosen, metrics, listed, scored, comparison, queries)
+        baseline = await _baseline(connection, selection, choice.baseline)
+        comparison = await asyncio.to_thread(_against, selection, baseline)
+    queries = sheet(_queries(selection, metrics, choice.find), choice.page, _QUERIES)
+    heading = selection.opened.heading
+    return RecallsView(
+        heading, selection.stored, chosen, metrics, listed, scored, comparison, queries
+    )
 
 
-async def _score(connection: Connection, bench: Bench, run: Run) -> ScoredRun:
-    if run.revision != bench.opened.heading.revision:
+def _in_full(selection: Selection, sample: Sample, group_by: str | None) -> DatasetMetrics:
+    """Exactly what the HTTP API answers."""
+    options = selection.options | {"per_query": True, "analysis": True}
+    return selection.opened.metrics(selection.run, sample, group_by, **options)
+
+
+def _against(selection: Selection, baseline: Hits) -> Comparison:
+    opened = selection.opened
+    runs = opened.to_run("baseline", baseline), selection.run
+    return compare_recalls(opened.truth, *runs, opened.relevance, **selection.options)
+
+
+async def _score(connection: Connection, selection: Selection, run: StoredRun) -> ScoredRun:
+    if run.revision != selection.opened.heading.revision:
         reason = f"it was searched against revision {run.revision}; choose it to see its recalls"
         return ScoredRun(run, None, reason)
     try:
-        means = await bench.means(connection, run)
+        means = await selection.means(connection, run)
     except InvalidInputError as error:
         return ScoredRun(run, None, str(error))
     return ScoredRun(run, means.recalls, None, means.depth)
 
 
-async def _baseline(connection: Connection, bench: Bench, name: str) -> Hits:
-    baseline = await runs.get(connection, bench.opened.dataset, name)
-    if baseline.revision != (revision := bench.opened.heading.revision):
+async def _baseline(connection: Connection, selection: Selection, name: str) -> Hits:
+    baseline = await runs.get(connection, selection.opened.dataset, name)
+    if baseline.revision != (revision := selection.opened.heading.revision):
         raise ConflictError(
             f"the baseline belongs to revision {baseline.revision} and the run to revision "
             f"{revision}; choose two runs of one revision"
@@ -107,13 +124,13 @@ async def _baseline(connection: Connection, bench: Bench, name: str) -> Hits:
     return await runs.read_hits(connection, baseline)
 
 
-def _queries(bench: Bench, metrics: Metrics | None, find: str | None) -> list[QueryRow]:
+def _queries(selection: Selection, metrics: Metrics | None, find: str | None) -> list[QueryRow]:
     per_query = metrics.per_query if metrics and metrics.per_query else {}
     sought = (find or "").strip().casefold()
-    rows = []
-    for ranked in bench.opened.labelled.lists:
+    rows, by_query = [], selection.opened.labelled.verdicts()
+    for ranked in selection.opened.labelled.lists:
         if sought in f"{ranked.query_id}\n{ranked.text or ''}".casefold():
-            verdicts = bench.verdicts[ranked.query_id][: metrics.k if metrics else None].tolist()
+            verdicts = by_query[ranked.query_id][: metrics.k if metrics else None].tolist()
             counts = len(verdicts), verdicts.count(1), verdicts.count(UNDECIDED)
             rows.append(
                 QueryRow(ranked.query_id, ranked.text, *counts, per_query.get(ranked.query_id))

@@ -7,7 +7,7 @@ from semrecall.schemas.pages import AgreementChoice, RecallsChoice, ReportChoice
 from semrecall.services.context import Context
 from semrecall.services.pages.agreement import AgreementView, agreement_of
 from semrecall.services.pages.recalls import RecallsView, recalls_of
-from semrecall.services.pages.scoring import open_bench
+from semrecall.services.pages.scoring import select_run
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,11 @@ class Report:
 
 async def read_report(context: Context, name: str, choice: ReportChoice) -> Report:
     async with context.database.snapshot() as connection:
-        bench = await open_bench(connection, name, choice)
-        sample = await bench.opened.sample(connection)
+        selection = await select_run(connection, name, choice)
+        sample = await selection.opened.sample(connection)
         overall = AgreementChoice(group_by=choice.group_by)
         return Report(
-            await recalls_of(connection, bench, sample, RecallsChoice(**vars(choice))),
-            await agreement_of(connection, bench.opened, sample, overall),
+            await recalls_of(connection, selection, sample, RecallsChoice(**vars(choice))),
+            await agreement_of(connection, selection.opened, sample, overall),
             datetime.now(UTC),
         )

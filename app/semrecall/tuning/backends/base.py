@@ -1,10 +1,13 @@
 """What a study needs from an index. It never sees a vector."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
 
-from semrecall.core.rankings import RankedArrays
+from numpy.typing import NDArray
+
+from semrecall.core.data.ids import to_column
+from semrecall.core.data.run import Run
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import CandidatesFile
 
@@ -17,6 +20,14 @@ _V = TypeVar("_V", bound=Value)
 class Choose(Protocol):
     def __call__(self, name: str, values: Sequence[_V]) -> _V:
         """One of the values. List them in order, so that neighbors behave alike."""
+
+
+@dataclass(frozen=True)
+class RankedArrays:
+    """Queries × ranks, such as FAISS's `I` and `D`."""
+
+    ids: NDArray[Any]
+    scores: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,16 @@ class Truth:
     """For any number in `top` or in a search's hits."""
     candidates: Callable[[], CandidatesFile]
     """`top` by id and with any texts, to store or to judge."""
+
+    def by_number(self, hits: RankedArrays) -> Run:
+        run = Run.from_arrays(self.name, hits.ids, hits.scores, self.score_kind)
+        return run.with_ids(self.query_ids)
+
+    def by_id(self, hits: RankedArrays) -> Run:
+        """Without the empty slots."""
+        run = self.by_number(hits)
+        run = run.where(~run.empty)
+        return replace(run, doc_ids=to_column([self.doc_id(int(row)) for row in run.doc_ids]))
 
 
 @dataclass(frozen=True)

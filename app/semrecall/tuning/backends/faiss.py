@@ -11,7 +11,7 @@ import faiss
 import numpy as np
 
 from semrecall.core.arrays import Ints, count
-from semrecall.core.rankings import EMPTY
+from semrecall.core.data.ids import EMPTY
 from semrecall.tuning.backends import in_memory
 from semrecall.tuning.backends.base import Choose, Params, Searched
 from semrecall.tuning.backends.in_memory import CODEBOOK_SIZE, FLOAT_BYTES, Float32s, Workbench

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from semrecall.client.display import Update
 from semrecall.core.arrays import Floats, Ints
+from semrecall.core.data.ids import EMPTY
 from semrecall.core.errors import SetupError
-from semrecall.core.rankings import EMPTY, RankedArrays
 from semrecall.core.scores import scale_of
-from semrecall.tuning.backends.base import Truth
+from semrecall.tuning.backends.base import RankedArrays, Truth
 from semrecall.tuning.collection import Collection
 from semrecall.tuning.exact import exact_top_k
 from semrecall.tuning.journal import digest_of

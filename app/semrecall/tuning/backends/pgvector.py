@@ -10,10 +10,10 @@ import numpy as np
 
 from semrecall.client import background
 from semrecall.core.arrays import Floats, Ints
+from semrecall.core.data.ids import EMPTY
 from semrecall.core.printing.table import listing
-from semrecall.core.rankings import EMPTY, RankedArrays
 from semrecall.store.pgvector.table import Answer
-from semrecall.tuning.backends.base import Choose, Params, Searched, Truth
+from semrecall.tuning.backends.base import Choose, Params, RankedArrays, Searched, Truth
 from semrecall.tuning.ids import rows_of
 from semrecall.tuning.live_table import LiveTable, snapshot
 from semrecall.tuning.rescoring import exact_scores

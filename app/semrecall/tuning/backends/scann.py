@@ -15,7 +15,7 @@ import scann
 from scann.partitioning.partitioner_pb2 import SerializedPartitioner
 
 from semrecall.core.arrays import Ints
-from semrecall.core.rankings import EMPTY
+from semrecall.core.data.ids import EMPTY
 from semrecall.tuning.backends import in_memory
 from semrecall.tuning.backends.base import Choose, Params, Searched
 from semrecall.tuning.backends.in_memory import CODEBOOK_SIZE, FLOAT_BYTES, Workbench

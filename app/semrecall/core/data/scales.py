@@ -1,13 +1,33 @@
 """Infers the scale of labels that state none, so that a stray 10 among 0 to 3 is noticed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from math import ceil, floor
 from statistics import median_low
+
+from semrecall.core.arrays import Numbers
 
 Counts = dict[int, int]
 """How many labels have each grade."""
 
 _RARE = 0.01
 _WIDEST_DENSE_SCALE = 11
+_NAMED_PLACES = 10
+
+
+def span(grades: Numbers) -> tuple[int, ...]:
+    """From the lowest grade to the highest. Labels of only relevant pairs imply a 0."""
+    return tuple(range(floor(grades.min(initial=0)), ceil(grades.max(initial=1)) + 1))
+
+
+def some_places(places: Iterable[str], total: int) -> str:
+    more = f" and {total - _NAMED_PLACES} more" if total > _NAMED_PLACES else ""
+    return ", ".join(islice(places, _NAMED_PLACES)) + more
+
+
+def off_scale(places: Iterable[str], total: int, scale: Sequence[int], stated: bool) -> str:
+    origin = "" if stated else " that the other labels use"
+    return f"{some_places(places, total)}, off the scale {list(scale)}{origin}"
 
 
 def infer(files: Sequence[Sequence[Counts]]) -> list[tuple[int, ...]]:

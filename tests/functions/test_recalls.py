@@ -8,9 +8,8 @@ import pytest
 
 import semrecall
 from semrecall import InvalidInputError
-from semrecall.core.evaluation import compare_arrays, evaluate_arrays
-from semrecall.core.rankings import RankedArrays, Ranking
-from semrecall.offline.rankings import to_rankings
+from semrecall.core.data.run import Ranking
+from semrecall.inputs.runs import to_run
 
 RNG = np.random.default_rng(0)
 SCORES = np.sort(RNG.uniform(0.8, 0.9, (12, 14)).astype(np.float32))[:, ::-1]
@@ -21,8 +20,7 @@ RUN = np.take_along_axis(SCORES, KEPT, 1), np.take_along_axis(IDS, KEPT, 1)
 GRADES = RNG.integers(4, size=(12, 10))
 RELEVANT = GRADES >= 2
 OPTIONS = {"score_kind": "similarity", "per_query": True}
-CORE = [RankedArrays(ids, scores) for scores, ids in (TRUTH, RUN)]
-EXPECTED = evaluate_arrays(*CORE, RELEVANT.astype(np.int8), analysis=True, **OPTIONS)
+EXPECTED = semrecall.metrics(TRUTH, RUN, RELEVANT, analysis=True, **OPTIONS)
 
 
 def each(shape):
@@ -66,6 +64,10 @@ LABELS = {
 }
 
 
+def to_rankings(data, **options):
+    return to_run(data, "run", **options).rankings()
+
+
 def figures(result):
     return result.to_dict() | {"notes": None}
 
@@ -88,7 +90,7 @@ def test_every_form_of_labels_gives_the_same_digits(form, labels):
 
 @pytest.mark.parametrize("form", ["D, I", "pandas"])
 def test_compare_takes_mixed_forms(form):
-    expected = compare_arrays(CORE[0], *CORE, RELEVANT.astype(np.int8), **OPTIONS)
+    expected = semrecall.compare(TRUTH, TRUTH, RUN, RELEVANT, **OPTIONS)
     assert semrecall.compare(TRUTH, TRUTH, FORMS[form](*RUN), RELEVANT, **OPTIONS) == expected
 
 
@@ -152,20 +154,20 @@ def test_distances_without_an_order_are_sorted_only_once_their_kind_is_known():
         ({"run": RUN[1][0]}, "run: the ids must be queries × ranks"),
         ({"run": 7}, "run: expected a dictionary"),
         ({"run": {0: {1, 2}}}, "run: query '0': a set has no order"),
-        ({"run": {0: [{"docid": 1}]}}, 'has no "id"'),
+        ({"run": {0: [{"name": 1}]}}, 'has no "id"'),
         ({"run": {0: "doc"}}, "run: query '0': expected a list"),
-        ({"run": {0: [(0.9, 7)]}}, "run: query '0': 0.9 is no id"),
+        ({"run": {0: [(0.9, 7)]}}, "run: query '0', hit 1: 0.9 is no id"),
         ({"run": {0: [(7, "high")]}}, "the score 'high' is not a number"),
         ({"run": {7: [1], "7": [1]}}, "the query id '7' comes more than once"),
         ({"run": pd.DataFrame({"qid": [0], "thing": [1]})}, "run: .*thing"),
         ({"run": pd.DataFrame({"qid": [0, 0], "docid": [1, None]})}, "run, row 1: it has no docid"),
         ({"truth": FORMS["polars"](*TRUTH), "relevant": RELEVANT}, "cannot be lined up"),
         ({"run": "no-such-file.run"}, "no-such-file.run"),
-        ({"query_ids": ["a"]}, "12 rows, but query_ids has 1"),
+        ({"query_ids": ["a"]}, "12 rows, but `query_ids` has 1"),
         ({"relevant": RELEVANT[:, :5]}, r"relevant: .*\(12, 10\)"),
         ({"relevant": GRADES}, "relevant.from"),
         ({"relevant": GRADES - 1, "relevant_from": 1}, "the grade -1 is not"),
-        ({"relevant": {0: {5: 0.7}}}, "relevant: query '0': the grade 0.7"),
+        ({"relevant": {0: {5: 0.7}}}, "relevant: query '0', label 1: the grade 0.7"),
         ({"relevant": {0: [5]}, "relevant_from": 2}, "relevant.from"),
         ({"relevant": {"other": [5]}}, "also has the query 'other'"),
         ({"relevant_from": 2}, "no `relevant`"),
@@ -181,7 +183,7 @@ def test_the_package_loads_only_what_is_used():
     script = """
 import sys, semrecall
 assert "numpy" not in sys.modules
-print(semrecall.metrics([[1]], [[1]]))
+print(semrecall.metrics([[1]], [[1]]), semrecall.metrics([["a"]], [["a"]], [{"a"}]))
 assert "pydantic" not in sys.modules
 for name in semrecall.__all__:
     getattr(semrecall, name)
@@ -205,7 +207,7 @@ def test_rows_are_not_matched_with_queries_that_count_from_one(tmp_path):
         (semrecall.metrics, keyed, keyed, [{5}, {7}]),
         (semrecall.metrics, path, path, qrels),
     ):
-        with pytest.raises(semrecall.InvalidInputError, match=r"query '2'.* query_ids"):
+        with pytest.raises(semrecall.InvalidInputError, match=r"query '2'.*query_ids"):
             score(*given)
         assert score(*given, query_ids=[1, 2]).queries == 2
     assert semrecall.evaluate({1: [7]}, ids, "RR").measures == {"RR": 0.5}

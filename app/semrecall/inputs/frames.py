@@ -1,19 +1,22 @@
 """Passes a pandas or polars data frame through the readers of files, so both obey one rulebook."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from semrecall.core.data.run import Run
+from semrecall.core.data.values import to_list
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import candidates, label_reading, runs
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import Table, cell
+from semrecall.formats.io.table import Stated, Table, cell
 from semrecall.formats.labels import LabelsFile
-from semrecall.formats.rankings import RankingsFile
 
 
 class _InMemory(InputFile):
@@ -23,8 +26,8 @@ class _InMemory(InputFile):
         self.path, self.columns = Path(name), {}
 
 
-def frame_rankings(frame: Any, name: str, score_kind: ScoreKind | None) -> RankingsFile:
-    return runs.from_table(_table(frame, name), name, score_kind)
+def frame_run(frame: Any, name: str, score_kind: ScoreKind | None) -> Run:
+    return runs.from_table(_table(frame, name, runs.holds_lists), score_kind)
 
 
 def frame_candidates(
@@ -35,12 +38,17 @@ def frame_candidates(
     return candidates.from_table(table, score_kind, fields)
 
 
-def frame_labels(frame: Any, name: str) -> LabelsFile:
+def frame_labels(frames: Mapping[str, Any], scale: Sequence[int] | None) -> list[LabelsFile]:
     """Pairs with no column of grades are the relevant ones."""
-    table = _table(frame, name)
-    if not table.find("grade", "score", "rank") and table.frame.width == 2:
-        table = _table(table.frame.with_columns(grade=1), name)
-    return label_reading.from_tables([table])[0]
+
+    def graded(name: str, frame: Any) -> Table:
+        table = _table(frame, name)
+        if table.find("grade", "score", "rank") or table.frame.width != 2:
+            return table
+        frame = table.frame.with_columns(grade=1)
+        return replace(table, frame=frame, stated=Stated(only_relevant=True))
+
+    return label_reading.from_tables(map(graded, frames, frames.values()), scale)
 
 
 def _table(frame: Any, name: str, is_field: Callable[[str], bool] = lambda _: False) -> Table:
@@ -66,16 +74,20 @@ def _from_pandas(frame: Any, name: str, is_field: Callable[[str], bool]) -> pl.D
     cells = {str(label): column for label, column in frame.items()}
     return pl.DataFrame(
         {
-            n: _column(c) if columns.is_known(n, {}) or is_field(n) else unread
+            n: _column(n, c)
+            if columns.is_known(n, {}) or is_field(n) or c.dtype.kind in "iuf"
+            else unread
             for n, c in cells.items()
         }
     )
 
 
-def _column(cells: Any) -> pl.Series:
+def _column(name: str, cells: Any) -> pl.Series:
     if cells.dtype.kind in "biuf" and not cells.hasnans:
         return pl.Series(cells.to_numpy())
     values = cells.to_numpy(dtype=object, na_value=None).tolist()
+    if runs.holds_lists(name) and isinstance(values[0], list | np.ndarray):
+        return pl.Series([to_list(found) for found in values], strict=False)
     if not set(map(type, values)) <= {str, type(None)}:
         values = list(map(cell, values))
     return pl.Series(values, dtype=pl.String)

@@ -61,7 +61,7 @@ def test_a_binary_rater_keeps_its_own_threshold():
     ("second", "options", "message"),
     [
         ({"q": {"d": 3}}, {}, "'b' has the grades 3.*relevant.from"),
-        ({"q": {"d": 5}}, {"relevant_from": 1, "scale": range(4)}, "'b' gave the grade 5"),
+        ({"q": {"d": 5}}, {"relevant_from": 1, "scale": range(4)}, "b: .* has 5, off the scale"),
         ({"q": {"d": 999}}, {}, "the grade 999"),
         ({"q": {"other": 1}}, {}, "no two raters"),
         ({}, {}, "'b' has no labels"),

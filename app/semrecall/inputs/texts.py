@@ -5,49 +5,25 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from semrecall import formats
 from semrecall.core.candidates import Fields
+from semrecall.core.data.run import Run
+from semrecall.core.data.values import blaming, each_query
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.keys import ROLES, best_matches
 from semrecall.core.records import layout_of, to_fields, to_tags
-from semrecall.core.scores import ScoreKind
-from semrecall.formats import Candidate, Joined, Query, RankingsFile
+from semrecall.formats import Candidate, Joined, Query
 from semrecall.formats.io.columns import for_corpus, for_queries
 from semrecall.formats.joining import ids_alone
-from semrecall.offline.rankings import is_positional, to_rankings
-from semrecall.offline.tabular import is_path, read_rankings
-from semrecall.offline.values import QueryIds, blaming, by_query, each_query, is_frame, row_names
+from semrecall.inputs.values import QueryIds, by_query, is_frame, is_path, row_names
 
 
-def to_table(
-    data: object, score_kind: ScoreKind | None, query_ids: QueryIds, name: str = "candidates"
-) -> RankingsFile:
-    """Rankings in any form. They are `numbered` if their queries are known only by position."""
-    if table := read_rankings(data, name, score_kind, query_ids):
-        return table
-    found = to_rankings(data, score_kind=score_kind, query_ids=query_ids, name=name)
-    lists = found.values()
-    scores = [score for r in lists for score in r.scores or [None] * len(r.ids)]
-    return RankingsFile(
-        name,
-        list(found),
-        np.cumsum([0, *(len(ranking.ids) for ranking in lists)]),
-        pl.Series([doc_id for ranking in lists for doc_id in ranking.ids], dtype=pl.String),
-        np.array(scores, dtype=np.float64) if any(r.scores for r in lists) else None,
-        score_kind,
-        numbered=is_positional(data),
-    )
-
-
-def without_texts(runs: Sequence[RankingsFile], depth: int | None) -> Sequence[Query]:
+def without_texts(runs: Sequence[Run], depth: int | None) -> Sequence[Query]:
     return ids_alone([replace(run, numbered=False) for run in runs], depth)
 
 
 def with_texts(
-    runs: Sequence[RankingsFile],
+    runs: Sequence[Run],
     queries: object,
     corpus: object,
     *,

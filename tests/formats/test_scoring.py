@@ -1,17 +1,12 @@
-import random
-
 import polars as pl
 import pytest
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.evaluation import compare, evaluate, verdicts_from
 from semrecall.formats import (
-    compare_files,
     evaluate_files,
     read_labels,
     read_rankings,
     relevance_of,
-    threshold,
 )
 
 TRUTH = {"a": [1, 2], "b": [3, 4]}
@@ -20,35 +15,6 @@ TRUTH = {"a": [1, 2], "b": [3, 4]}
 @pytest.fixture
 def ranked(save):
     return lambda name, hits, **options: read_rankings(save(f"{name}.json", hits), **options)
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_files_give_exactly_what_the_core_gives_for_their_rankings(save, ranked, seed):
-    rng = random.Random(seed)
-    scores = {doc: rng.randrange(12) / 4 for doc in range(-1, 40)}
-
-    def lists(queries, pick):
-        docs = {f"q{q}": pick(range(-1, 40), k=rng.choice([0, 3, 9, 30])) for q in queries}
-        docs["q0"] = list(range(20))
-        return {
-            q: [{"id": d, "score": scores[d]} for d in sorted(hits, key=scores.get, reverse=True)]
-            for q, hits in docs.items()
-        }
-
-    truth = ranked("truth", lists(rng.sample(range(12), 9), rng.sample), score_kind="similarity")
-    old, new = (ranked(n, lists(rng.sample(range(14), 9), rng.choices)) for n in ("old", "new"))
-    relevant = {f"q{q}": [str(d) for d in rng.sample(range(40), 25)] for q in range(10)}
-    qrels = save("qrels", "".join(f"{q} 0 {d} 1\n" for q in relevant for d in relevant[q]))
-    relevance = relevance_of(truth, read_labels(qrels).source())
-    verdicts = verdicts_from(truth.rankings(), relevant)
-
-    options = {"k": rng.choice([2, 10, 50]), "per_query": True}
-    exact, kind = truth.rankings(), {"score_kind": "similarity"}
-    expected = evaluate(exact, new.rankings(), verdicts, **options, **kind)
-    assert evaluate_files(truth, new, relevance, **options) == expected
-    assert compare_files(truth, old, new, relevance, **options) == compare(
-        exact, old.rankings(), new.rankings(), verdicts, **options, **kind
-    )
 
 
 def test_a_query_without_hits_scores_0_and_is_listed(ranked):
@@ -101,12 +67,12 @@ def test_files_that_do_not_belong_together_are_refused(ranked, truth, run, messa
 
 def test_graded_qrels_need_a_threshold_and_the_message_counts_each_grade(save):
     graded = read_labels(save("graded", "a 0 1 0\na 0 2 2\nb 0 3 2\nb 0 4 1\n")).source()
-    with pytest.raises(InvalidInputError, match=r"0 \(1×\), 1 \(1×\), 2 \(2×\).*--relevant-from"):
-        threshold(graded)
+    with pytest.raises(InvalidInputError, match=r"0 \(1×\), 1 \(1×\), 2 \(2×\).*relevant_from"):
+        graded.threshold()
     with pytest.raises(InvalidInputError, match="relevant_from is 3"):
-        threshold(graded, 3)
-    assert threshold(graded, 2) == 2
-    assert threshold(read_labels(save("binary", "a 0 1 0\na 0 2 1\n")).source()) == 1
+        graded.threshold(3)
+    assert graded.threshold(2) == 2
+    assert read_labels(save("binary", "a 0 1 0\na 0 2 1\n")).source().threshold() == 1
 
 
 def test_qrels_of_another_collection_are_refused(save, ranked):

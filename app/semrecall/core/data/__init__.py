@@ -1,0 +1,1 @@
+"""What every input becomes before anything is computed: runs, labels and their ids."""

@@ -1,0 +1,91 @@
+"""Makes a run of each query's hits, as a dictionary, a JSON file or a request holds them."""
+
+from collections.abc import Collection, Mapping, Set
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from semrecall.core.data.ids import to_column
+from semrecall.core.data.order import by_score, check_unranked
+from semrecall.core.data.run import Ranking, Run
+from semrecall.core.data.values import blaming, each_query, end_to_end, to_list, to_scores
+from semrecall.core.errors import InvalidInputError
+from semrecall.core.scores import ScoreKind
+
+_ID_KEYS = ("id", "doc_id", "docid", "_id")
+_FIRST, _SECOND = itemgetter(0), itemgetter(1)
+
+
+class _Hits(NamedTuple):
+    ids: Collection[Any]
+    scores: Collection[Any] | None
+    ranked: bool = True
+
+
+def run_from_hits(name: str, hits: Mapping[str, Any], score_kind: ScoreKind | None = None) -> Run:
+    """A list is in rank order. A mapping of documents to scores has no order, and is sorted."""
+    with blaming(name):
+        lists = each_query(hits, _split)
+        ranked = {found.ranked for found in lists.values() if found.ids}
+        if len(ranked) > 1:
+            raise InvalidInputError(
+                "some queries have a list of hits and others their scores by id; use one form"
+            )
+        offsets = np.cumsum([0, *(len(found.ids) for found in lists.values())])
+        doc_ids = end_to_end({q: found.ids for q, found in lists.items()}, to_column, "hit")
+        run = Run(name, list(lists), offsets, doc_ids, None, score_kind)
+        if any(found.scores for found in lists.values()):
+            scores = {q: found.scores or [None] * len(found.ids) for q, found in lists.items()}
+            run = run.with_scores(end_to_end(scores, to_scores, "hit"))
+    if True in ranked or run.scores is None:
+        return run
+    return check_unranked(run).take(by_score(run))
+
+
+def run_to_hits(run: Run) -> dict[str, dict[str, Any]]:
+    """The most compact form that `run_from_hits` reads."""
+    return {query_id: vars(ranking) for query_id, ranking in run.rankings().items()}
+
+
+def _split(hits: Any) -> _Hits:
+    if isinstance(hits, Ranking):
+        return _columns(hits.ids, hits.scores)
+    if type(hits) is not list and isinstance(hits, Mapping):
+        if not isinstance(hits.get("ids"), list):
+            return _Hits(hits.keys(), hits.values(), ranked=False)
+        if extra := hits.keys() - {"ids", "scores"}:
+            raise InvalidInputError(f"beside `ids` it can have `scores`, but not {min(extra)!r}")
+        scores = hits.get("scores")
+        return _columns(hits["ids"], None if scores is None else to_list(scores))
+    if isinstance(hits, Set):
+        raise InvalidInputError("a set has no order; give a list, best first")
+    items = to_list(hits)
+    types = set(map(type, items))
+    if types <= {str, int}:
+        return _Hits(items, None)
+    is_usual = types == {dict} and "_score" not in items[0]
+    if is_usual and None not in (ids := [hit.get("id") for hit in items]):
+        scores = [hit.get("score") for hit in items]
+        return _Hits(ids, None if scores.count(None) == len(ids) else scores)
+    if not (types <= {tuple, list} and set(map(len, items)) == {2}):
+        items = list(map(_as_pair, items))
+    return _Hits(list(map(_FIRST, items)), list(map(_SECOND, items)))
+
+
+def _columns(ids: Collection[Any], scores: Collection[Any] | None) -> _Hits:
+    if scores is not None and len(scores) != len(ids):
+        raise InvalidInputError(f"it has {len(ids)} ids but {len(scores)} scores")
+    return _Hits(ids, scores)
+
+
+def _as_pair(hit: Any) -> tuple[Any, Any]:
+    if isinstance(hit, Mapping):
+        if (key := next((key for key in _ID_KEYS if key in hit), None)) is None:
+            raise InvalidInputError(f'the hit {hit!r:.60} has no "id"')
+        return hit[key], hit.get("score", hit.get("_score"))
+    if not isinstance(hit, tuple | list):
+        return hit, None
+    if len(hit) != 2:
+        raise InvalidInputError(f"the hit {hit!r:.60} must be an id or (id, score)")
+    return hit[0], hit[1]

@@ -1,0 +1,150 @@
+"""The public functions that need no server: `metrics`, `compare`, `evaluate` and `agreement`."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from semrecall.core import agreement as agreeing
+from semrecall.core.agreement_report import Agreement
+from semrecall.core.classic import classic_measures
+from semrecall.core.classic_names import DEFAULT_MEASURES
+from semrecall.core.classic_report import Measures
+from semrecall.core.comparison import compare_recalls
+from semrecall.core.comparison_report import Comparison
+from semrecall.core.data.run import Run
+from semrecall.core.data.values import to_list
+from semrecall.core.errors import InvalidInputError
+from semrecall.core.evaluation import evaluate_recalls
+from semrecall.core.metrics import Metrics
+from semrecall.core.scores import ScoreKind
+from semrecall.core.tolerance import DEFAULT_TOLERANCE, Tolerance
+from semrecall.inputs.labels import QrelsLike, Scale, is_aligned, to_qrels, to_raters, to_relevance
+from semrecall.inputs.raters import to_votes
+from semrecall.inputs.runs import RunLike, to_run
+from semrecall.inputs.values import QueryIds, is_frame, to_groups
+
+
+def metrics(
+    truth: RunLike,
+    run: RunLike,
+    relevant: QrelsLike | None = None,
+    *,
+    relevant_from: float | None = None,
+    scale: Scale = None,
+    k: int | None = None,
+    tolerance: Tolerance = DEFAULT_TOLERANCE,
+    score_kind: ScoreKind | None = None,
+    truth_score_kind: ScoreKind | None = None,
+    per_query: bool = False,
+    analysis: bool = False,
+    query_ids: QueryIds = None,
+    tags: Mapping[Any, Any] | None = None,
+) -> Metrics:
+    """Recall, Semantic Recall and Tolerant Recall of an index's `run` against the exact `truth`.
+
+    Each may be FAISS's `(D, I)`, an array of ids, a dictionary by query id, a data frame or a
+    file. `relevant` is a boolean array aligned with the truth, each query's relevant ids, or
+    graded qrels with `relevant_from`. Tolerant Recall needs scores and their `score_kind`, and
+    `truth_score_kind` if the truth's are of another. `query_ids` names the rows of arrays, and
+    `tags` maps query ids to groups.
+    """
+    exact = _to_truth(truth, relevant, truth_score_kind, score_kind, query_ids)
+    return evaluate_recalls(
+        exact,
+        to_run(run, "run", score_kind, query_ids, fallback_kind=exact.score_kind),
+        to_relevance(exact, relevant, relevant_from, scale, query_ids),
+        k=k,
+        tolerance=tolerance,
+        per_query=per_query,
+        analysis=analysis,
+        tags=to_groups(tags),
+    )
+
+
+def compare(
+    truth: RunLike,
+    baseline: RunLike,
+    run: RunLike,
+    relevant: QrelsLike | None = None,
+    *,
+    relevant_from: float | None = None,
+    scale: Scale = None,
+    k: int | None = None,
+    tolerance: Tolerance = DEFAULT_TOLERANCE,
+    score_kind: ScoreKind | None = None,
+    truth_score_kind: ScoreKind | None = None,
+    per_query: bool = False,
+    query_ids: QueryIds = None,
+) -> Comparison:
+    """Each recall of `run` minus that of `baseline`, paired by query. Inputs as for `metrics`."""
+    exact = _to_truth(truth, relevant, truth_score_kind, score_kind, query_ids)
+    return compare_recalls(
+        exact,
+        to_run(baseline, "baseline", score_kind, query_ids, fallback_kind=exact.score_kind),
+        to_run(run, "run", score_kind, query_ids, fallback_kind=exact.score_kind),
+        to_relevance(exact, relevant, relevant_from, scale, query_ids),
+        k=k,
+        tolerance=tolerance,
+        per_query=per_query,
+    )
+
+
+def _to_truth(
+    truth: RunLike,
+    relevant: QrelsLike | None,
+    own_kind: ScoreKind | None,
+    run_kind: ScoreKind | None,
+    query_ids: QueryIds,
+) -> Run:
+    if is_frame(truth) and is_aligned(relevant):
+        raise InvalidInputError(
+            "relevant: an array cannot be lined up with a data frame, whose rows get sorted. "
+            "Pass a frame with a `relevant` column"
+        )
+    return to_run(truth, "truth", own_kind, query_ids, fallback_kind=run_kind)
+
+
+def evaluate(
+    qrels: QrelsLike,
+    run: RunLike,
+    measures: str | Iterable[object] = DEFAULT_MEASURES,
+    *,
+    scale: Scale = None,
+    score_kind: ScoreKind | None = None,
+    drop_self_hits: bool = False,
+    per_query: bool = False,
+    query_ids: QueryIds = None,
+) -> Measures:
+    """Classic measures, such as `["nDCG@10", "AP(rel=2)"]`, by trec_eval's rules.
+
+    `qrels` is `{query: {doc: grade}}`, each query's relevant ids, a data frame or a file, and
+    `run` is as for `metrics`. Distances need their `score_kind`. `drop_self_hits` drops a hit
+    whose id is its query's, as BEIR does.
+    """
+    return classic_measures(
+        to_qrels(qrels, "qrels", scale, query_ids),
+        to_run(run, "run", score_kind, query_ids),
+        [measures] if isinstance(measures, str) else list(map(str, to_list(measures))),
+        per_query=per_query,
+        drop_self_hits=drop_self_hits,
+    )
+
+
+def agreement(
+    labels: Mapping[str, QrelsLike],
+    *,
+    relevant_from: float | Mapping[str, float] | None = None,
+    scale: Scale = None,
+    humans: Collection[str] = (),
+    tags: Mapping[Any, Any] | None = None,
+) -> Agreement:
+    """How far raters agree, from each one's qrels by name: a dictionary, a data frame or a file.
+
+    A pair that a rater does not list is one that it did not label. Raters with the same
+    `relevant_from` share a scale, by default from 0 to the highest grade among them.
+    Those named in `humans` are compared with the others but stay out of the panel.
+    """
+    if not isinstance(labels, Mapping) or len(labels) < 2:
+        raise InvalidInputError("agreement needs a dictionary with two or more raters' labels")
+    raters = to_raters({str(name): found for name, found in labels.items()}, scale)
+    votes = to_votes(raters, relevant_from, [humans] if isinstance(humans, str) else humans)
+    return agreeing.agreement(votes, tags=to_groups(tags))

@@ -1,0 +1,1 @@
+"""Turns whatever callers hold into runs, labels and candidates: dictionaries, arrays, paths."""

@@ -1,1 +1,0 @@
-"""The metrics as plain functions on what a notebook holds, with no server or database."""
