@@ -12,7 +12,7 @@ from semrecall.store.queue import lanes
 
 async def archive(context: Context, name: str) -> DatasetSummary:
     """Hides the dataset, frees its name and stops its batches. Nothing stored is lost."""
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(name) as connection:
         await locks.lock_dataset(connection, name)
         dataset = await datasets.set_archived(
             connection, await datasets.get(connection, name), True
@@ -29,7 +29,7 @@ async def archive(context: Context, name: str) -> DatasetSummary:
 
 
 async def restore(context: Context, name: str) -> DatasetSummary:
-    async with context.database.transaction() as connection:
+    async with context.database.transaction(name) as connection:
         await locks.lock_dataset(connection, name)
         found = await datasets.all_named(connection, name)
         if not found:

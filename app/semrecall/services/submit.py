@@ -38,12 +38,12 @@ _log = logging.getLogger(__name__)
 
 async def submit(context: Context, request: BatchRequest, idempotency_key: str | None) -> UUID:
     request_hash = await asyncio.to_thread(_digest, request) if idempotency_key else None
-    async with context.database.transaction(request.dataset) as connection:
+    batch_id = uuid4()
+    name = request.dataset or f"batch-{batch_id.hex[:12]}"
+    async with context.database.transaction(name) as connection:
         await locks.lock_cache(connection)
         if idempotency_key and (first := await _repeat(connection, idempotency_key, request_hash)):
             return first
-        batch_id = uuid4()
-        name = request.dataset or f"batch-{batch_id.hex[:12]}"
         await locks.lock_dataset(connection, name)
         plan = await planning.plan(connection, context.config, request)
         await _save_cache_entries(connection, plan)
