@@ -70,6 +70,19 @@ class Release:
                 batch = await api.post("/v1/batches", body, wait=60)
                 assert (batch["status"], batch["labels"]["judged"]) == ("done", 0)
 
+    async def finish_cut_passages(self, api):
+        """Each is two pieces long, and what makes it relevant is in the second."""
+        for body in self.posted:
+            if (dataset := body["dataset"]) in ("long", "long-local"):
+                batch = await api.post("/v1/batches", body, wait=60)
+                assert [judge["calls"] for judge in batch["judges"].values()] == [1, 1]
+                long = (await api.labels(dataset))[0]
+                assert long["relevant"]
+                assert not any(label.get("truncated") for label in long["labels"].values())
+                text = body["queries"][0]["candidates"][0]["text"]
+                assert all(text[1:].endswith(piece) for _, _, piece in self.new_pairs())
+                await self.post_again(api, dataset)
+
     def lacking(self, dataset):
         """The pairs of a dataset with one judge that the release did not buy."""
         *_, body = (body for body in self.posted if body["dataset"] == dataset)
@@ -111,8 +124,8 @@ async def upgraded(release, source, start, tmp_path):
 
 async def test_every_label_and_figure_is_as_the_release_gave_it(release, source, upgraded):
     changes = await release.changes(await upgraded(worker=False))
-    if source == "backup":
-        pause = {"status", "reason", "paused", "pause_code"}
+    if source == "backup":  # restoring pauses the open batch, which frees what it had reserved
+        pause = {"status", "reason", "paused", "pause_code", "committed_usd"}
         changes = [c for c in changes if c[0] != release.batches["open"] or c[1][-1] not in pause]
     assert changes == []
 
@@ -125,7 +138,8 @@ async def test_unfinished_batches_buy_only_what_they_lacked(release, source, upg
     lacking = {name: release.lacking(name) for name in ("open", "capped", "failed", "rerouted")}
     api = await upgraded()
     batch = await api.get(release.batches["open"], wait=60)
-    if source == "backup" and batch["status"] == "paused":
+    if source == "backup":
+        assert (batch["status"], release.new_pairs()) == ("paused", set())
         batch = await resume("open")
     assert (batch["labels"], release.new_pairs()) == (counts(judged=60), lacking["open"])
 
@@ -143,15 +157,23 @@ async def test_unfinished_batches_buy_only_what_they_lacked(release, source, upg
     assert batch["labels"]["cached"] > 2  # the answers that were kept aside
 
 
-async def test_posting_again_buys_no_stored_label(release, upgraded):
-    api = await upgraded(worker=False)
-    await api.post(f"{release.batches['open']}/cancel")
-    api = await upgraded()
-    await release.post_again(api, *WHOLE, "reviewed", "deleted")
+@pytest.fixture
+async def idle(release, upgraded):
+    """With a worker, and without the batch that was left open."""
+    await (await upgraded(worker=False)).post(f"{release.batches['open']}/cancel")
+    return await upgraded()
+
+
+async def test_posting_again_buys_no_stored_label(release, idle):
+    await release.post_again(idle, *WHOLE, "reviewed", "deleted")
     assert release.new_pairs() == set()
 
 
-async def test_a_cache_export_spares_a_new_installation_every_call(
+async def test_posting_a_cut_passage_again_buys_only_its_other_piece(release, idle):
+    await release.finish_cut_passages(idle)
+
+
+async def test_a_new_installation_buys_no_label_of_a_cache_export(
     release, start, database_url, tmp_path
 ):
     (tmp_path / "semrecall.toml").write_text(release.toml)
@@ -165,3 +187,4 @@ async def test_a_cache_export_spares_a_new_installation_every_call(
     paths = tuple(f"/v1/datasets/{name}/{report}" for name in WHOLE for report in reports)
     assert await release.changes(api, lambda path: path.startswith(paths)) == []
     assert release.new_pairs() == set()
+    await release.finish_cut_passages(api)
