@@ -1,5 +1,6 @@
 """Rate limiters as providers run them. Each is a function of the time: is this call let in?"""
 
+import random
 from collections import deque
 
 
@@ -39,3 +40,9 @@ def fixed_window(calls, seconds):
         return used[window] <= calls
 
     return admit
+
+
+def at_random(share, seed):
+    """Turns that share of calls away, at any speed."""
+    draw = random.Random(seed).random
+    return lambda now: draw() > share

@@ -12,7 +12,7 @@ from semrecall.client import parts
 from semrecall.schemas.batches import Batch
 from tests.client.common import EXACT, FOUND, PASSAGES, QUESTIONS
 from tests.harness import CALL_COST, eventually, judge_table, queries, query
-from tests.loopback import Reply
+from tests.loopback import Reply, in_turn
 
 
 async def test_arrays_and_texts_give_semantic_recall_inside_a_running_loop(client, provider):
@@ -253,6 +253,16 @@ def test_notebook_sees_the_bounds_narrow(folder, provider, monkeypatch, capsys):
     assert "Panel: a\nEstimate: " in shown
     assert "\rJudging " in shown
     assert "Semantic Recall 0." in shown
+
+
+def test_progress_line_says_that_a_rate_limit_holds_the_judge_back(
+    folder, provider, monkeypatch, capsys
+):
+    monkeypatch.setitem(sys.modules, "ipykernel", object())
+    provider.respond = in_turn(Reply.error(429, headers={"Retry-After": "3"}), Reply.grade(3))
+    with semrecall.Client() as client:
+        client.judge([[0]], ["q"], ["passage"])
+    assert "a is held back by the provider's rate limit" in capsys.readouterr().err
 
 
 def test_one_text_under_several_ids_costs_one_call(client, provider):

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from semrecall.worker.rate_limit import RateFinder
-from tests.limiters import bucket, fixed_window, sliding_window
+from tests.limiters import at_random, bucket, fixed_window, sliding_window
 
 
 def simulate(admit, pairs, latency, retry_after, workers=1, concurrency=256, seed=0, lag=0.005):
@@ -96,7 +96,6 @@ def test_a_limit_by_the_minute_is_found_too(limiter, per_second):
 @pytest.mark.parametrize("share", [0.02, 0.1, 0.2])
 @pytest.mark.parametrize("seed", range(3))
 def test_rejections_at_any_speed_do_not_slow_it_to_a_crawl(share, seed):
-    draw = random.Random(seed).random
-    seconds, _ = simulate(lambda now: draw() > share, 20_000, 0.2, None)
+    seconds, _ = simulate(at_random(share, seed), 20_000, 0.2, None)
     unhindered, _ = simulate(lambda now: True, 20_000, 0.2, None)
     assert seconds < unhindered * 4

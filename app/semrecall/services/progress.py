@@ -179,6 +179,8 @@ def _judge_progress(share: Tally, batch: StoredBatch) -> JudgeProgress:
 def _held_back(per_second: float | None) -> str | None:
     if per_second is None:
         return None
+    if not per_second:
+        return "held back by the provider's rate limit, which lets no call through"
     calls, unit = (per_second, "second") if per_second >= 2 else (per_second * 60, "minute")
     roughly = float(f"{calls:.2g}")
     return f"held to about {roughly:,.0f} calls a {unit} by the provider's rate limit"

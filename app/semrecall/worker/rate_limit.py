@@ -10,17 +10,21 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from semrecall.judges.config import JudgeConfig
+from semrecall.judges.retry import PATIENCE
 from semrecall.store.database import DATABASE_ERRORS, Database
 from semrecall.store.queue import lanes
 
 _LONGEST_SLOWDOWN, _SHORTEST_SLOWDOWN = 15.0, 3.0
 _LONGEST_GAP, _LONGEST_STOP = 4.0, 8.0
+"""Seconds between calls while some get through, and while none does."""
 _MARGIN = 0.97
 _TOLERATED = 0.1
-"""The share of rejections that is no reason to begin slowing down."""
+"""The share of rejections that is no reason to slow down, except near a limit that we found."""
 _CATCH_UP = 0.1
 """Seconds. A timer that fires this late, as on a busy machine, costs no throughput."""
 _MEMORY = 30.0
+_ENOUGH = 5
+"""Accepted calls from which to tell a rate."""
 
 _BOOKING_SECONDS = 0.1
 """How much of a declared rate one trip to the database books."""
@@ -76,23 +80,28 @@ class RateFinder:
         # A rate takes a second to show its effect: no limit is enforced over less.
         if sent.at < self._slowed_at + (0 if self._stop else 1):
             return
-        lag = min(now - sent.at, 5)
-        if self._before(sent, max(1, 2 * sent.gap))[0] <= 0:
-            # Nothing gets through, as when a minute's quota is used up. Try single calls.
+        lag = min(now - sent.at, 5)  # before we speed up, a 429 needs this long to reach us
+        accepted, _ = self._before(sent, max(1, 2 * sent.gap))
+        if accepted > 0:
+            self._slow_down(sent, now, lag)
+        else:
+            # Nothing gets through, as when a minute's quota is used up. Wait, and try one call.
             self._stop = min(max(1.5 * self._stop, 1), _LONGEST_STOP) if sent.gap else 1
-            self.next_at = now + max(self._stop, min(retry_after or 0, 60))
+            self.next_at = now + max(self._stop, min(retry_after or 0, PATIENCE))
             self._slowed_at, self._slowed_for, self._first_gap = self.next_at, 2 + lag, 1
-            return
 
+    def _slow_down(self, sent: Sent, now: float, lag: float) -> None:
         for seconds in (1, 2, 4, 8, 12):
             accepted, rejected = self._before(sent, seconds)
-            if accepted >= 5:
+            if accepted >= _ENOUGH:
                 break
-        calls, tolerated = accepted + rejected, self._noise(now) or (0 if sent.gap else _TOLERATED)
+        calls, near_limit = accepted + rejected, sent.gap > min(self._first_gap / 2, 0.1)
+        tolerated = self._noise(now) or (0 if near_limit else _TOLERATED)
         if tolerated and rejected <= tolerated * calls + 3:
             return
         gap = min(seconds / max(accepted, 1), _LONGEST_GAP)
-        was_slow = sent.gap > self._first_gap * _MARGIN and accepted >= max(5, rejected)
+        # No limit would reject a call that was slower than what got through last time.
+        was_slow = sent.gap > self._first_gap * _MARGIN and accepted >= max(_ENOUGH, rejected)
         self._shares_when_slow.append(rejected / calls if was_slow else 0)
         self._slowed_at, self._stop = now, 0
         # What got through of a burst says little about the limit, so we leave that figure sooner.
@@ -137,7 +146,8 @@ class Pacer:
     def held_to(self) -> float | None:
         """Calls a second, while 429s slow the judge."""
         now = time.monotonic()
-        return self._finder.held_to(now) if self._line or self._finder.next_at > now else None
+        binds = self._line and self._finder.gap(now) > self._typical
+        return self._finder.held_to(now) if binds or self._finder.next_at > now else None
 
     @property
     def room(self) -> int | None:
