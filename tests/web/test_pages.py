@@ -149,7 +149,7 @@ async def test_bad_addresses_get_a_page_that_names_the_cause(service):
         (f"{D}?group_by=none", 422, "the tags are kind"),
         (f"{D}/query?id=none", 404, "has no query 'none'"),
         (f"{D}/query?id=%00", 422, "NUL"),
-        (f"{D}/agreement?a=a&b=none", 404, "not two of"),
+        (f"{D}/agreement?a=a&b=none", 404, "not two raters"),
         (f"{D}/agreement?group_by=kind&value=none", 404, "is 'none'"),
         ("/?batches=x", 422, "Cursor"),
     ]:

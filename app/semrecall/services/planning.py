@@ -108,7 +108,8 @@ async def needs(
     if buy:
         for cell in await partly_judged(connection, plan.judges, lists):
             grades[cell] = MISSING
-    return zip(plan.judges, (_needs(row, lists, buy) for row in grades), strict=True)
+    found = await asyncio.to_thread(lambda: [_needs(row, lists, buy) for row in grades])
+    return zip(plan.judges, found, strict=True)
 
 
 def _needs(grades: Grades, lists: Sequence[CandidateList], buy: bool) -> Needs:
