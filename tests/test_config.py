@@ -26,7 +26,7 @@ def test_judge_option_takes_a_name_or_a_provider_and_model(tmp_path):
         path, ["openai/gpt-6-luna", "luna", "local/google/flan-t5-base", "gemini/g"]
     )
     assert config.panel == ["luna", "flan-t5", "g"]
-    with pytest.raises(InvalidInputError, match="--judge opnai/m: provider"):
+    with pytest.raises(InvalidInputError, match="judge opnai/m: provider"):
         load_config(path, ["opnai/m"])
 
 

@@ -84,7 +84,7 @@ def _choose(spec: str, config: Config) -> tuple[str, JudgeConfig]:
     try:
         judge = JudgeConfig.model_validate({"provider": provider, "model": model})
     except ValidationError as error:
-        raise InvalidInputError(f"--judge {spec}: {_problems(error)}") from None
+        raise InvalidInputError(f"judge {spec}: {_problems(error)}") from None
     return MODELS[model].name if provider == "local" else model.replace("/", "-"), judge
 
 

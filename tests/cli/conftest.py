@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from semrecall.cli import app
+from tests.cli.common import COMMANDS, unknown_options
 from tests.client.common import EXACT, FOUND, PASSAGES, QUESTIONS, folder, offline_folder, serve  # noqa: F401
 
 
@@ -18,7 +19,10 @@ def trec_run(scores, ids):
 
 @pytest.fixture
 def cli(offline_folder, monkeypatch):  # noqa: F811
-    """Runs a command line in a folder that is a BEIR collection, with runs and qrels."""
+    """Runs a command line in a folder that is a BEIR collection, with runs and qrels.
+
+    Every option that the command advises must be one of its own.
+    """
     monkeypatch.setattr("semrecall.cli.prepare_process", lambda: None)
     for name, prefix, texts in (("queries", "q", QUESTIONS), ("corpus", "p", PASSAGES)):
         lines = (json.dumps({"_id": f"{prefix}{n}", "text": t}) for n, t in enumerate(texts))
@@ -30,6 +34,8 @@ def cli(offline_folder, monkeypatch):  # noqa: F811
     def run(line, code=0):
         result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
         assert result.exit_code == code, result.output
+        command = max((name for name in COMMANDS if line.startswith(name)), key=len, default=None)
+        assert not command or not unknown_options(result.stderr, [command]), result.stderr
         result.json = json.loads(result.stdout) if "--json" in line and result.stdout else None
         return result
 

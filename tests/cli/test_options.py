@@ -5,18 +5,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
 
-from semrecall.cli import app
+from tests.cli.common import COMMANDS, options_of
 
 CASES = Path(__file__).parents[1] / "cases" / "files"
-ROOT = get_command(app)
-COMMANDS = ROOT.commands | {"judges check": ROOT.commands["judges"].commands["check"]}
 GRADES = "--grade Exact=2 --grade Partial=1 --grade Irrelevant=0"
-
-
-def options_of(command):
-    return {name for option in command.params for name in option.opts}
 
 
 @pytest.mark.parametrize(
@@ -24,14 +17,14 @@ def options_of(command):
 )
 def test_whatever_reads_labels_takes_all_the_options_for_them(name):
     wanted = {"--qrels", "--grade", "--column", "--scale", "--skip-off-scale", "--relevant-from"}
-    assert wanted <= options_of(COMMANDS[name])
+    assert wanted <= options_of(name)
 
 
 @pytest.mark.parametrize(
     "name", ["metrics", "compare", "evaluate", "judge", "truth", "tune", "judges check"]
 )
 def test_whatever_reads_texts_takes_all_the_options_for_them(name):
-    assert {"--queries", "--corpus", "--beir", "--column"} <= options_of(COMMANDS[name])
+    assert {"--queries", "--corpus", "--beir", "--column"} <= options_of(name)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -55,6 +48,7 @@ def test_version_is_that_of_the_package(cli):
 def test_named_grades_count_in_every_command(cli, offline_folder):
     shutil.copytree(CASES / "named-grades", offline_folder, dirs_exist_ok=True)
     line = "evaluate --qrels label.csv --run a.run --measure nDCG@10 --json"
+    assert "--grade" in cli(line, 2).stderr
     assert cli(f"{line} {GRADES}").json["measures"]["nDCG@10"] == pytest.approx(0.8597, abs=5e-5)
     labels = f"--qrels label.csv {GRADES} --relevant-from 2 --json"
     assert cli(f"metrics --truth a.run --run a.run {labels}").json["semantic_recall"]["mean"] == 1
@@ -68,3 +62,10 @@ def test_a_column_can_be_chosen_for_one_file(cli, offline_folder):
     line = "evaluate --qrels test.tsv --run res.csv --measure RR --json --column"
     assert cli(f"{line} ./res.csv:doc_id=docno").json["measures"] == {"RR": 1}
     assert "there is no file re.csv" in cli(f"{line} re.csv:doc_id=docno", 2).stderr
+
+
+def test_a_chosen_column_leaves_a_file_without_a_header_alone(cli, offline_folder):
+    shutil.copytree(CASES / "pyterrier-column", offline_folder, dirs_exist_ok=True)
+    line = "evaluate --qrels a.qrels --run res.csv --measure RR --json"
+    assert "--column" in cli(line, 2).stderr
+    assert cli(f"{line} --column doc_id=docno").json["measures"] == {"RR": 1}

@@ -105,7 +105,7 @@ def test_other_major_version_is_refused_with_the_way_across(home, join):
 
 def test_folder_that_cannot_be_used_is_named(home, join):
     home.write_text("a file")
-    with pytest.raises(SetupError, match="--data-dir"):
+    with pytest.raises(SetupError, match="`data_dir`"):
         join()
 
 

@@ -144,7 +144,7 @@ async def test_home_follows_a_batch_and_resumes_and_cancels_it(tab, service, ser
     await service.batch(queries(1, 3), 202, max_cost_usd=0)
     await tab.clock.fast_forward(5000)
     batch = tab.locator(".batch").first
-    await expect(batch).to_contain_text("Resume with a higher max_cost_usd")
+    await expect(batch).to_contain_text("Resume with a higher `max_cost_usd`")
 
     await tab.get_by_label("New cap in dollars").fill("2.5")
     await service.batch(queries(1, 1, "first"), dataset="e")

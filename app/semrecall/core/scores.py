@@ -95,7 +95,7 @@ SCALES: dict[ScoreKind, Scale] = {
 
 def scale_of(kind: ScoreKind) -> Scale:
     if kind not in SCALES:
-        raise InvalidInputError(f"score_kind is {kind!r} but must be one of {', '.join(SCALES)}")
+        raise InvalidInputError(f"`score_kind` is {kind!r} but must be one of {', '.join(SCALES)}")
     return SCALES[kind]
 
 
@@ -137,7 +137,7 @@ def check_exact_scores(query_ids: Sequence[str], scores: Floats, kind: ScoreKind
         row, column = np.argwhere(impossible)[0].tolist()
         raise InvalidInputError(
             f"query {query_ids[row]!r}: the score {scores[row, column]:g} at rank {column + 1} "
-            f"is impossible for score_kind {kind!r}, which lies between {scale.lowest:g} and "
+            f"is impossible for `score_kind` {kind!r}, which lies between {scale.lowest:g} and "
             f"{scale.highest:g}"
         )
     signed = scale.direction * scores
@@ -150,7 +150,7 @@ def check_exact_scores(query_ids: Sequence[str], scores: Floats, kind: ScoreKind
         row, column = np.argwhere(wrong)[0].tolist()
         raise InvalidInputError(
             f"query {query_ids[row]!r}: the score {scores[row, column]:g} at rank {column + 1} "
-            f"follows {scale.direction * worst[row, column]:g}, but with score_kind {kind!r} "
+            f"follows {scale.direction * worst[row, column]:g}, but with `score_kind` {kind!r} "
             f"scores {'fall' if scale.direction == 1 else 'rise'} down the list. "
-            f"List the best first, or state the right score_kind"
+            f"List the best first, or state the right `score_kind`"
         )

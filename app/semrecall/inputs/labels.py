@@ -74,7 +74,7 @@ def to_relevance(
 ) -> Relevance | None:
     if relevant is None:
         if relevant_from is not None:
-            raise InvalidInputError("relevant_from is given, but no `relevant` to apply it to")
+            raise InvalidInputError("`relevant_from` is given, but no `relevant` to apply it to")
         return None
     if not is_aligned(relevant):
         return relevance_of(truth, to_qrels(relevant, "relevant", scale, query_ids), relevant_from)

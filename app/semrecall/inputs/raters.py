@@ -53,10 +53,12 @@ def _cut(name: str, qrels: Qrels, given: float | None) -> int:
         raise InvalidInputError(f"rater {name!r} has no labels")
     cut = qrels.relevant_from if given is None else given
     if cut is not None and qrels.scale_stated and not qrels.scale[0] < cut <= qrels.scale[-1]:
-        raise InvalidInputError(f"relevant_from is {cut:g}, which does not split {[*qrels.scale]}")
+        raise InvalidInputError(
+            f"`relevant_from` is {cut:g}, which does not split {[*qrels.scale]}"
+        )
     if cut is not None and not qrels.scale_stated and qrels.grades.max(initial=1) < cut:
         raise InvalidInputError(
-            f"rater {name!r} has no grade above {qrels.grades.max()}, but relevant_from is "
+            f"rater {name!r} has no grade above {qrels.grades.max()}, but `relevant_from` is "
             f"{cut:g}. If its labels are binary, give `relevant_from` by rater; if it is only "
             f"strict, state the `scale`"
         )

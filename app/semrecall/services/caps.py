@@ -24,6 +24,6 @@ def check(request: BaseModel, unpriced: Iterable[str]) -> None:
     )
     if stated.keys() == {"max_cost_usd"} and (name := next(iter(unpriced), None)):
         raise InvalidInputError(
-            f"the price of judge {name!r} is unknown, so max_cost_usd cannot limit what it "
-            f"spends. Set the judge's `prices` in the configuration, or give max_calls too"
+            f"the price of judge {name!r} is unknown, so `max_cost_usd` cannot limit what it "
+            f"spends. Set the judge's `prices` in the configuration, or give `max_calls` too"
         )

@@ -69,10 +69,10 @@ async def batch_agreement(context: Context, batch_id: UUID) -> dict[str, Any]:
         batch = await batches.get(connection, batch_id)
         report = await batches.read_agreement(connection, batch_id)
     if batch.dataset is None:
-        raise NotFoundError("a request to POST /v1/judge has no agreement report")
+        raise NotFoundError("a request to `POST /v1/judge` has no agreement report")
     if report is None:
         raise ConflictError(
             f"batch {batch_id} has not ended, so it has no report yet; "
-            f"GET /v1/datasets/{batch.dataset}/agreement gives the figures so far"
+            f"`GET /v1/datasets/{batch.dataset}/agreement` gives the figures so far"
         )
     return report

@@ -28,7 +28,7 @@ async def import_labels(context: Context, name: str, request: ImportRequest) -> 
         dataset = await datasets.get(connection, name)
         source = await _source(connection, dataset, request)
         if request.random_sample and source.kind != "human":
-            raise InvalidInputError("random_sample: only people's labels can measure the judges")
+            raise InvalidInputError("`random_sample`: only people's labels can measure the judges")
         reports = [
             await _import(connection, dataset, source, part, request.random_sample)
             for part in _parts(await asyncio.to_thread(_grades, request, source))

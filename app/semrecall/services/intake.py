@@ -102,13 +102,13 @@ def _check_judged_fields(queries: Sequence[Query], judged_fields: Sequence[str] 
     present = {name for q in queries for c in q.candidates if c.fields for name in c.fields}
     if present and (absent := [name for name in judged_fields if name not in present]):
         raise InvalidInputError(
-            f"judged_fields names {absent[0]!r}, which no candidate has; "
+            f"`judged_fields` names {absent[0]!r}, which no candidate has; "
             f"their fields are {', '.join(sorted(present)[:20])}"
         )
     if not present and any(c.text for q in queries for c in q.candidates):
         raise InvalidInputError(
-            f"the judged_fields of the batch or its dataset name {judged_fields[0]!r}, but no "
-            f'candidate has fields. Send them, or "judged_fields": [] to judge the text alone'
+            f"the judges are to see the field {judged_fields[0]!r}, but no candidate has fields. "
+            f"Send them, or use another dataset to judge the text alone"
         )
 
 
@@ -121,7 +121,7 @@ def _check_textless(
         if key is None and judged:
             raise InvalidInputError(
                 f"{query}, candidate {candidate.id!r}: it has no text to judge. Give it `text` or "
-                f'`fields`, or send "judges": [] to store ids alone'
+                f'`fields`, or use `"judges": []` to store ids alone'
             )
 
 

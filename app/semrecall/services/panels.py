@@ -73,6 +73,6 @@ def _conflict(judge: str, dataset: str | None) -> ConflictError:
     return ConflictError(
         f"dataset {dataset!r} has judge {judge!r} pinned to a model, prompt or parameters that "
         f"this server is no longer configured with. Restore the configuration to keep its "
-        f'labels in use, or PATCH /v1/datasets/{dataset} with {{"panel": [...]}} to pin the '
+        f'labels in use, or use `PATCH /v1/datasets/{dataset} {{"panel": ...}}` to pin the '
         f"judges as they are now, whose labels the next batch buys"
     )

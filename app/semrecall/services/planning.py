@@ -94,8 +94,8 @@ def _settings(config: Config, request: BatchRequest, dataset: Dataset | None) ->
 def _conflict(dataset: Dataset, setting: str, stored: str, sent: str) -> ConflictError:
     return ConflictError(
         f"dataset {dataset.name!r} has the {setting} {stored}, and the batch has {sent}. Leave "
-        f"`{setting}` out, post to another dataset, or change it first with "
-        f'PATCH /v1/datasets/{dataset.name} {{"{setting}": ...}}'
+        f"`{setting}` out, use another dataset, or change it first with "
+        f'`PATCH /v1/datasets/{dataset.name} {{"{setting}": ...}}`'
     )
 
 

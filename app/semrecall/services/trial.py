@@ -34,6 +34,13 @@ from semrecall.store.labels import LabelKey
 _AFRESH = 1_000_000
 """Added to a judge's revision, for labels that no panel will ever share."""
 
+_STOPPED: dict[str | None, str] = {
+    "cost_cap": "It reached `max_cost_usd`; raise that.",
+    "call_cap": "It reached `max_calls`; raise that.",
+    "model_changed": "The provider answered with another model than the judge's so far.",
+}
+"""A batch's own reason would say to resume it, which a check cannot be."""
+
 _Passages = Mapping[int, str]
 """By position in the sample."""
 Show = Callable[[str, Batch], None]
@@ -195,5 +202,6 @@ class _Passes:
         batch = await progress.follow(self.context, batch_id, lambda it: self._show(judge, it))
         self.batches.append(batch)
         if not batch.ended:
-            cause = (batch.reason or "It was interrupted.").partition(" Resume with")[0]
+            causes = (_STOPPED.get(it.pause_code, it.paused) for it in batch.judges.values())
+            cause = " ".join(filter(None, causes)) or "It was interrupted."
             raise ConflictError(f"the check stopped. {cause} Run it again to go on from here")

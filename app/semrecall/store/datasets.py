@@ -66,7 +66,7 @@ async def get(connection: Connection, name: str) -> Dataset:
         raise NotFoundError(f"no dataset is named {name!r}")
     if found[0].archived_at:
         raise NotFoundError(
-            f"dataset {name!r} was deleted; POST /v1/datasets/{name}/restore brings it back"
+            f"dataset {name!r} was deleted; `POST /v1/datasets/{name}/restore` brings it back"
         )
     return found[0]
 

@@ -63,7 +63,7 @@ class EmbeddedPostgres:
         except OSError as error:
             raise SetupError(
                 f"cannot keep the database in {self._home}: {error}. Choose another folder "
-                f"with --data-dir or SEMRECALL_DATA_DIR"
+                f"with `data_dir` or SEMRECALL_DATA_DIR"
             ) from None
 
     def leave(self) -> None:

@@ -130,12 +130,12 @@ def _at_cap(budget: Budget, next_usd: float | None) -> Pause:
     if next_usd is None:
         return Pause(
             "call_cap",
-            f"This judge's price is unknown, and the batch has reached max_calls "
-            f"({budget.max_calls}). Resume with a higher max_calls, or set the judge's `prices`.",
+            f"This judge's price is unknown, and the batch has reached `max_calls` "
+            f"({budget.max_calls}). Resume with a higher `max_calls`, or set the judge's `prices`.",
         )
     return Pause(
         "cost_cap",
-        f"The next call could cost up to ${next_usd:.4f} and pass max_cost_usd "
+        f"The next call could cost up to ${next_usd:.4f} and pass `max_cost_usd` "
         f"(${budget.max_cost_usd:g}), against which calls that got no reply count in full. "
-        f"Resume with a higher max_cost_usd.",
+        f"Resume with a higher `max_cost_usd`.",
     )
