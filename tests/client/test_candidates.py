@@ -25,6 +25,7 @@ RECORDS = [
 ASKED = {"text": "tea?", "context": "to drink"}
 
 
+@pytest.mark.filterwarnings("ignore:The documents have no text")
 def test_a_record_is_bought_once_whichever_way_it_comes(serve, provider, folder):
     def saved(name, line):
         (folder / name).write_text(json.dumps(line))
@@ -86,7 +87,8 @@ def test_judged_fields_are_found_wherever_a_record_has_them(serve, provider, fol
 
 
 def test_a_dictionary_shows_a_judge_no_more_than_a_file_does(client, provider):
-    client.judge({"1": ["d"]}, {"1": "q"}, {"d": {"Product Title": "Mug", "label": "Exact"}})
+    with pytest.warns(UserWarning, match="these fields alone: product_title"):
+        client.judge({"1": ["d"]}, {"1": "q"}, {"d": {"Product Title": "Mug", "label": "Exact"}})
     assert provider.calls[0].passage.strip() == "product_title: Mug"
     with pytest.raises(semrecall.InvalidInputError, match=r"'d'.* only answer; .*judged_fields"):
         client.judge({"1": ["d"]}, {"1": "q"}, {"d": {"answer": "Yes."}})

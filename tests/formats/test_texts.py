@@ -1,6 +1,3 @@
-import json
-
-import numpy as np
 import polars as pl
 import pytest
 
@@ -10,12 +7,9 @@ from semrecall.formats import (
     Query,
     beir_folder,
     iter_corpus,
-    join,
     read_candidates,
     read_queries,
-    read_rankings,
 )
-from semrecall.schemas.batches import BatchRequest
 
 QUERIES = {
     "topics.txt": "<top>\n<num> Number: 51\n<title> Topic: tea &\n milk\n\n<desc> x\n"
@@ -129,114 +123,6 @@ def test_products_bring_their_fields_and_never_their_labels(tmp_path):
     assert list(iter_corpus(path, fields=["watts"])) == products
 
 
-BATCH = {
-    "id": "1",
-    "text": "tea",
-    "candidates": [
-        {"id": "007", "text": "null", "score": 0.9},
-        {"id": "7", "text": "a,\nb", "score": 0.5},
-    ],
-}
-RANK_LLM = {
-    "query": {"qid": 1, "text": "tea"},
-    "candidates": [
-        {"docid": "007", "score": 0.9, "doc": {"segment": "null"}},
-        {"docid": 7, "score": 0.5, "doc": "a,\nb"},
-    ],
-}
-CANDIDATES = {
-    "batch.json": json.dumps({"queries": [BATCH]}, indent=1),
-    "batch.jsonl": [BATCH],
-    "rank_llm.jsonl": [RANK_LLM],
-    "rank_llm.json": [RANK_LLM],
-    "pairs.csv": 'qid,query,docid,passage,score\n1,tea,7,"a,\nb",0.5\n1,,007,null,0.9\n',
-    "pairs.jsonl": [{"qid": 1, "query": "tea", **candidate} for candidate in BATCH["candidates"]],
-}
-
-
-@pytest.mark.parametrize("name", CANDIDATES)
-def test_candidates_become_the_body_of_a_batch(save, name):
-    body = read_candidates(save(name, CANDIDATES[name])).as_json()
-    assert body == {"queries": [BATCH]}
-    assert BatchRequest(**body).queries[0].candidates[0].id == "007"
-
-
-def test_a_batch_keeps_its_settings_context_tags_and_fields(save):
-    query = {
-        "text": "t",
-        "context": "c",
-        "tags": {"l": "de"},
-        "candidates": [{"fields": {"a": [1]}}],
-    }
-    body = {"rubric": "esci", "queries": [query]}
-    assert read_candidates(save("batch.json", body)).as_json() == body
-
-
-def test_pairs_need_no_ids(save):
-    read = read_candidates(save("pairs.csv", "query,text\ntea,b\ncoffee,c\ntea,a\n"))
-    assert [(q.id, q.text, [c.text for c in q.candidates]) for q in read.queries] == [
-        (None, "tea", ["b", "a"]),
-        (None, "coffee", ["c"]),
-    ]
-
-
-def test_a_quepid_book_gives_candidates_by_position(save):
-    pairs = [
-        {"query_text": "tea", "doc_id": "b", "position": 2, "document_fields": '{"title": "B"}'},
-        {"query_text": "tea", "doc_id": "a", "position": 1, "document_fields": {"text": "A"}},
-    ]
-    pairs[0]["information_need"] = "to drink"
-    hits = [Candidate("a", "A"), Candidate("b", fields={"title": "B"})]
-    assert read_candidates(save("book.json", {"query_doc_pairs": pairs})).queries == [
-        Query(None, "tea", context="to drink", candidates=hits)
-    ]
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ("1,tea,a,x\n1,milk,b,y\n", "line 3: query '1' has another text at line 2"),
-        ("1,tea,a,x\n1,tea,a,y\n", "line 3: query '1' has the document 'a' twice"),
-        ("1,,a,x\n", "line 2: query '1' has no text"),
-    ],
-)
-def test_pairs_that_contradict_each_other_are_refused(save, rows, message):
-    with pytest.raises(InvalidInputError, match=message):
-        read_candidates(save("pairs.csv", "qid,query,docid,text\n" + rows))
-
-
-ASKED = {"q": Query("q", "tea")}
-
-
-def test_one_run_keeps_its_scores_and_loses_padding_and_repeats(save):
-    hits = [["7", 3], ["-1", 2], ["7", 2], ["e", 1], ["007", 0]]
-    joined = join([read_rankings(save("run.json", {"q": hits}))], ASKED, CORPUS, depth=4)
-    assert [*joined.queries] == [
-        Query("q", "tea", candidates=[Candidate("7", "NA", 3), Candidate("e", "", 1)])
-    ]
-
-
-def test_runs_are_pooled_to_a_depth(save):
-    runs = [read_rankings(save("run.json", {"q": ids})) for ids in (["7", "007", "x"], ["e", "7"])]
-    joined = join(runs, ASKED, iter(CORPUS), depth=2)
-    assert joined.queries[0].candidates == [CORPUS[1], CORPUS[2], CORPUS[0]]
-
-
-def test_dangling_ids_are_listed_and_skipped_only_on_request(save):
-    run = read_rankings(save("run.json", {"q": ["7", "07"], "z": ["7"]}))
-    with pytest.raises(InvalidInputError, match=r"query ids: z; .* document ids: 07"):
-        join([run], ASKED, CORPUS)
-    joined = join([run], ASKED, CORPUS, skip_dangling=True)
-    assert (joined.dangling_queries, joined.dangling_documents) == (["z"], ["07"])
-    assert joined.queries[0].candidates == [CORPUS[1]]
-
-
-def test_row_numbers_are_not_mistaken_for_ids(tmp_path):
-    np.save(tmp_path / "I.npy", [[7]])
-    with pytest.raises(InvalidInputError, match="row numbers"):
-        join([read_rankings(tmp_path / "I.npy")], {"0": Query("0", "tea")}, CORPUS)
-
-
 def test_a_beir_folder_names_its_files(save, tmp_path):
     with pytest.raises(InvalidInputError, match="not a BEIR folder"):
         beir_folder(tmp_path)
@@ -263,3 +149,11 @@ def test_a_field_may_first_appear_late_in_a_corpus_but_must_appear(save):
     assert [d.fields for d in iter_corpus(corpus, only=["x"], fields=["size"])] == [{"size": "44"}]
     with pytest.raises(InvalidInputError, match="no column 'sise'"):
         list(iter_corpus(corpus, only=["x"], fields=["sise"]))
+
+
+def test_a_list_of_words_can_be_a_field(save, tmp_path):
+    film = {"id": "1", "text": "t", "genres": ["drama", "war"], "vector": [0.5]}
+    pl.DataFrame([film]).write_parquet(tmp_path / "c.parquet")
+    for corpus in save("c.jsonl", [film]), tmp_path / "c.parquet":
+        (found,) = iter_corpus(corpus, fields=["genres"])
+        assert found.fields == {"genres": "drama, war"}

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from semrecall.core.data.qrels import Qrels
     from semrecall.core.data.run import Run
     from semrecall.core.scores import ScoreKind
-    from semrecall.formats import CandidatesFile, LabelsFile, Query
+    from semrecall.formats import CandidatesFile, LabelsFile
 
 _SKIPPED_SHOWN = 5
 
@@ -131,27 +131,18 @@ class RunFiles(TextFiles):
             raise InvalidInputError("give both --queries and --corpus, or --beir")
         from semrecall.inputs.texts import with_texts
 
-        runs = [self.rankings(path) for path in paths]
-        joined = with_texts(
-            runs,
+        return with_texts(
+            [self.rankings(path) for path in paths],
             self.queries,
             self.corpus,
             depth=depth,
             fields=fields,
             columns=self.text_columns,
-            skip_dangling=True,
+            skip_dangling=skip_dangling,
         )
-        if joined.dangling() and not skip_dangling:
-            fix = "Nothing was bought. `semrecall judge --skip-dangling` goes on without them."
-            raise InvalidInputError("\n".join([*joined.dangling(), fix]))
-        skipped = [f"Skipped: {sentence}" for sentence in joined.dangling()]
-        return self._of(runs, joined.queries, skipped)
 
     def bare_candidates(self, paths: Sequence[Path], depth: int | None) -> "CandidatesFile":
-        from semrecall.inputs.texts import without_texts
-
-        runs = [self.rankings(path) for path in paths]
-        return self._of(runs, without_texts(runs, depth), [])
+        return formats.join([self.rankings(path) for path in paths], depth=depth)
 
     @cached_property
     def _ids(self) -> tuple[list[str], list[str] | None]:
@@ -161,12 +152,6 @@ class RunFiles(TextFiles):
             documents = [document.id or "" for document in rows]
         queries = formats.read_queries(str(self.queries), columns=for_queries(self.text_columns))
         return list(queries), documents
-
-    def _of(
-        self, runs: "Sequence[Run]", queries: "Sequence[Query]", notes: list[str]
-    ) -> "CandidatesFile":
-        settings = {"pool": True} if len(runs) > 1 else {"score_kind": runs[0].score_kind}
-        return formats.CandidatesFile(queries, settings, [n for r in runs for n in r.notes] + notes)
 
 
 @dataclass

@@ -7,8 +7,9 @@ from typing import Any, Literal, TypedDict
 from semrecall import formats
 from semrecall.client.parts import Item
 from semrecall.client.wire import encode, given
-from semrecall.core.candidates import Query
+from semrecall.core.candidates import CandidatesFile, Query
 from semrecall.core.data.ids import to_id
+from semrecall.core.data.run import Run
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.records import as_candidate, as_query
 from semrecall.core.scores import ScoreKind
@@ -75,59 +76,67 @@ def prepare(
     if depth is not None and not (hasattr(depth, "__index__") and depth >= 1):
         raise InvalidInputError(f"the depth is {depth!r} but must be a whole number, 1 or more")
     has_texts = queries is not None or corpus is not None
-    if not has_texts and (found := _with_own_texts(candidates, kind, fields, warn)):
-        stated, lists = found
-    else:
-        from semrecall.inputs import texts
+    found = None if has_texts else _with_own_texts(candidates, kind, fields)
+    if found is None:
+        from semrecall.inputs.texts import with_texts
 
-        several = settings.get("pool") and isinstance(candidates, list)
-        runs = []
-        for data in candidates if several else [candidates]:
-            run = to_run(data, "candidates", kind, query_ids)
-            # Named rows still hold the row numbers of documents.
-            runs.append(replace(run, numbered=run.numbered or is_positional(data)))
-            for note in run.notes:
-                warn(note)
-        stated = {} if settings.get("pool") else {"score_kind": runs[0].score_kind}
-        if has_texts:
-            joined = texts.with_texts(
-                runs,
-                queries,
-                corpus,
-                query_ids=query_ids,
-                depth=depth,
-                skip_dangling=skip_dangling,
-                fields=fields,
-            )
-            lists = joined.queries
-            for sentence in joined.dangling():
-                warn(f"Skipped: {sentence}")
-        else:
-            lists = texts.without_texts(runs, depth)
-    settings = given(stated) | settings
+        pooled = settings.get("pool")
+        several = candidates if pooled and isinstance(candidates, list) else [candidates]
+        found = with_texts(
+            [_run(data, kind, query_ids) for data in several],
+            queries,
+            corpus,
+            query_ids=query_ids,
+            depth=depth,
+            skip_dangling=skip_dangling,
+            fields=fields,
+        )
+        if pooled:
+            found.settings.pop("score_kind", None)
+    for note in found.notes + ([] if fields else _fields_note(found.queries)):
+        warn(note)
+    settings = given(found.settings) | settings
     if settings.pop("dry_run", False):
         raise InvalidInputError("for a dry run, call `estimate` or give --dry-run, without dry_run")
-    if not lists:
+    if not found.queries:
         raise InvalidInputError("there are no queries")
-    return Upload(settings, lists, depth)
+    return Upload(settings, found.queries, depth)
+
+
+def _run(data: Any, kind: ScoreKind | None, query_ids: QueryIds) -> Run:
+    run = to_run(data, "candidates", kind, query_ids)
+    # Named rows still hold the row numbers of documents.
+    return replace(run, numbered=run.numbered or is_positional(data))
 
 
 def _with_own_texts(
-    candidates: Any, kind: ScoreKind | None, fields: Sequence[str], warn: Callable[[str], None]
-) -> tuple[dict[str, Any], Sequence[Any]] | None:
+    candidates: Any, kind: ScoreKind | None, fields: Sequence[str]
+) -> CandidatesFile | None:
+    """The queries of a list stay as they were given, for the server to check."""
     if is_path(candidates):
-        candidates = formats.read_candidates(candidates, score_kind=kind, fields=fields)
-    elif is_frame(candidates):
+        return formats.read_candidates(candidates, score_kind=kind, fields=fields)
+    if is_frame(candidates):
         from semrecall.inputs.frames import frame_candidates
 
-        candidates = frame_candidates(candidates, kind, fields)
-    if hasattr(candidates, "settings"):
-        for note in candidates.notes:
-            warn(note)
-        return dict(candidates.settings), candidates.queries
+        return frame_candidates(candidates, kind, fields)
     if isinstance(candidates, Mapping) and _are_queries(candidates.get("queries")):
-        return {k: v for k, v in candidates.items() if k != "queries"}, candidates["queries"]
-    return ({}, candidates) if _are_queries(candidates) else None
+        settings = dict(candidates)
+        return CandidatesFile(settings.pop("queries"), settings)
+    if _are_queries(candidates):
+        return CandidatesFile(candidates)
+    return candidates if isinstance(candidates, CandidatesFile) else None
+
+
+def _fields_note(queries: Sequence[Any]) -> list[str]:
+    """A text under an unusual name, such as `abstract`, would otherwise be left out unsaid."""
+    sample = [c for query in queries[:20] if isinstance(query, Query) for c in query.candidates]
+    names = sorted({name for candidate in sample for name in candidate.fields or ()})
+    if not names or any(candidate.text for candidate in sample):
+        return []
+    return [
+        f"The documents have no text, so the judges see these fields alone: {', '.join(names)}. "
+        f"To show them other columns, list all that they should see in `judged_fields`."
+    ]
 
 
 def _are_queries(value: object) -> bool:

@@ -23,19 +23,18 @@ _FIELDS = (
     "accept_model consensus group_by judge_missing k kind max_calls max_cost_usd panel "
     "random_sample relevant_from rubric scale score_kind source tolerance truth_score_kind"
 )
-_KEYWORDS = (
-    "config corpus data_dir depth drop_self_hits min_share queries skip_dangling skip_off_scale"
-)
+_KEYWORDS = "config corpus data_dir depth drop_self_hits min_share queries skip_off_scale"
 
 TERMS = [
     *(Term(field, _option(field), field) for field in _FIELDS.split()),
     *(Term(keyword, _option(keyword)) for keyword in _KEYWORDS.split()),
     Term("columns", "--column"),
     Term("names", "--grade"),
+    Term("skip_dangling", "semrecall judge --skip-dangling"),
     Term("humans", "--human"),
     Term("query_ids", "--queries"),
     Term("judges", "--judge", "judges"),
-    Term("judged_fields", "--field", "judged_fields"),
+    Term("judged_fields", "semrecall judge --field", "judged_fields"),
     Term("judges=[]", "semrecall judge --no-judges", '"judges": []'),
     Term('strategy="on_demand"', "semrecall judge --on-demand", '"strategy": "on_demand"'),
     Term("Client.change_dataset", "semrecall change", "PATCH /v1/datasets/{name}"),

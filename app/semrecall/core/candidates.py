@@ -46,6 +46,20 @@ class Query:
         return given | {"candidates": [candidate.as_json() for candidate in self.candidates]}
 
 
+@dataclass(frozen=True)
+class CandidatesFile:
+    """Queries with their candidates, read from a file or joined from runs and texts."""
+
+    queries: Sequence[Query]
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What a batch's JSON holds beside its queries, such as `rubric`."""
+    notes: list[str] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        """The body of POST /v1/batches."""
+        return self.settings | {"queries": [query.as_json() for query in self.queries]}
+
+
 def _given(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 

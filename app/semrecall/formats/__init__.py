@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from semrecall.core.candidates import Candidate as Candidate
+    from semrecall.core.candidates import CandidatesFile as CandidatesFile
     from semrecall.core.candidates import Query as Query
     from semrecall.core.data.qrels import relevance_of as relevance_of
     from semrecall.core.evaluation import evaluate_recalls
-    from semrecall.formats.candidates import CandidatesFile as CandidatesFile
     from semrecall.formats.candidates import read_candidates as read_candidates
-    from semrecall.formats.joining import Joined as Joined
     from semrecall.formats.joining import join as join
     from semrecall.formats.label_reading import read_label_files as read_label_files
     from semrecall.formats.label_reading import read_labels as read_labels
@@ -32,11 +31,11 @@ if TYPE_CHECKING:
     evaluate_files = evaluate_recalls
 else:
     _MODULES = {
-        "core.candidates": "Candidate Query",
+        "core.candidates": "Candidate CandidatesFile Query",
         "core.data.qrels": "relevance_of",
         "core.evaluation": "evaluate_files",
-        "formats.candidates": "CandidatesFile read_candidates",
-        "formats.joining": "Joined join",
+        "formats.candidates": "read_candidates",
+        "formats.joining": "join",
         "formats.label_reading": "read_label_files read_labels",
         "formats.label_writing": "Written write_labels",
         "formats.labels": "PANEL LabelsFile sources_from_grades",

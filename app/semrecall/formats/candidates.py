@@ -1,40 +1,26 @@
 """Reads files that hold queries together with their candidates' texts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
-from semrecall.core.candidates import Candidate, Query
+from semrecall.core.candidates import Candidate, CandidatesFile, Query
 from semrecall.core.data.ids import EMPTY_ID
 from semrecall.core.records import to_tags
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import json
 from semrecall.formats.csv import find_header
-from semrecall.formats.detect import format_of
+from semrecall.formats.detect import WHOLE, format_of
 from semrecall.formats.io.files import InputFile, StrPath, choose
 from semrecall.formats.io.table import Table
 from semrecall.formats.ordering import order
-from semrecall.formats.rows import WHOLE
 from semrecall.formats.runs import READERS
 from semrecall.formats.texts import check_fields, field_names, passages
 from semrecall.formats.tools import quepid, rank_llm
 
 _T = TypeVar("_T")
-_IF_A_RUN = "If it is a run, give queries and a corpus too (--queries and --corpus, or --beir)"
-
-
-@dataclass(frozen=True)
-class CandidatesFile:
-    queries: Sequence[Query]
-    settings: dict[str, Any] = field(default_factory=dict)
-    """What a batch's JSON holds beside its queries, such as `rubric`."""
-    notes: list[str] = field(default_factory=list)
-
-    def as_json(self) -> dict[str, Any]:
-        """The body of POST /v1/batches."""
-        return self.settings | {"queries": [query.as_json() for query in self.queries]}
+_IF_A_RUN = "If it is a run, give `queries` and a `corpus` too"
 
 
 def read_candidates(

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from semrecall.core.keys import is_field
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
 from semrecall.formats.io.table import Stated, Table, chunks, from_cells
@@ -50,7 +51,7 @@ def find_header(file: InputFile) -> Header | None:
 
 
 def _is_column(file: InputFile, name: str) -> bool:
-    return columns.is_known(name, file.columns) or columns.is_field(name)
+    return columns.is_known(name, file.columns) or is_field(name)
 
 
 def tables(file: InputFile) -> Iterator[Table]:

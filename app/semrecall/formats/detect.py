@@ -1,8 +1,17 @@
-"""Tells a file's format from its name, or else from how it starts."""
+"""The formats of files, and telling one from a file's name or else from how it starts."""
 
-from semrecall.formats import arrays, csv
+from collections.abc import Callable, Iterator
+
+from semrecall.formats import arrays, csv, json, parquet
 from semrecall.formats.io.files import InputFile, suffix_of
+from semrecall.formats.io.table import Table, whole
 
+IN_PARTS: dict[str, Callable[[InputFile], Iterator[Table]]] = {
+    "csv": csv.tables,
+    "json": json.tables,
+    "parquet": parquet.tables,
+}
+"""The formats with rows under named columns, which can hold runs, labels and texts alike."""
 _SUFFIXES = {
     "json": ".json .jsonl .ndjson",
     "csv": ".csv",
@@ -14,6 +23,13 @@ _SUFFIXES = {
 }
 _MAGIC = {b"PAR1": "parquet", b"\x89HDF": "hdf5", b"\x93NUM": "npy"}
 _ALIASES = {"jsonl": "json", "tsv": "csv", "npz": "npy", "qrels": "trec"}
+
+
+def _whole(format: str) -> Callable[[InputFile], Table]:
+    return lambda file: whole(file, IN_PARTS[format](file))
+
+
+WHOLE = {format: _whole(format) for format in IN_PARTS}
 
 
 def names_format(suffix: str) -> str | None:

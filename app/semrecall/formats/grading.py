@@ -10,8 +10,8 @@ import polars as pl
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.data.scales import Counts, off_scale, some_places, span
+from semrecall.core.keys import plain
 from semrecall.core.rubric import MAX_GRADE
-from semrecall.formats.io.columns import plain
 from semrecall.formats.io.table import Table
 from semrecall.formats.labels import LabelsFile, Skipped
 

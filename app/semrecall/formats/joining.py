@@ -1,12 +1,12 @@
 """Joins runs with their queries and corpus, to make the candidates of a batch."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from semrecall.core.candidates import Candidate, Fields, Query
+from semrecall.core.candidates import Candidate, CandidatesFile, Fields, Query
 from semrecall.core.data.ids import as_texts, text_order
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.run import Run
@@ -14,27 +14,12 @@ from semrecall.core.errors import InvalidInputError
 
 _NAMED_IDS = 10
 
+Corpus = Iterable[Candidate] | Callable[[Set[str]], Iterable[Candidate]]
+"""A function is given the ids that are wanted."""
 
-@dataclass(frozen=True)
-class Joined:
-    queries: Sequence[Query]
-    """Without the dangling ids."""
-    dangling_queries: list[str]
-    """In a run, but not among the queries."""
-    dangling_documents: list[str]
-    """In a run, but not in the corpus."""
 
-    def dangling(self) -> list[str]:
-        """A sentence for each kind of dangling id."""
-        return [
-            f"the {where} {len(ids):,} of the run's {what} ids: {', '.join(ids[:_NAMED_IDS])}"
-            + (", ..." if len(ids) > _NAMED_IDS else "")
-            for ids, what, where in (
-                (self.dangling_queries, "query", "queries lack"),
-                (self.dangling_documents, "document", "corpus lacks"),
-            )
-            if ids
-        ]
+class DanglingDocumentsError(InvalidInputError):
+    """A run names documents that the corpus lacks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +29,7 @@ class _Queries(Sequence[Query]):
     run: Run
     heads: list[tuple[int, Query]]
     """Each query's position in the run, and its text."""
-    texts: Mapping[str, str | None] | None
-    """None for ids alone."""
+    texts: Mapping[str, str | None]
     fields: Mapping[str, Fields]
 
     def __len__(self) -> int:
@@ -58,22 +42,17 @@ class _Queries(Sequence[Query]):
         ranking, texts = self.run.ranking(position), self.texts
         hits = zip(ranking.ids, ranking.scores or [None] * len(ranking.ids), strict=True)
         candidates = [
-            Candidate(doc_id, texts[doc_id] if texts else None, score, self.fields.get(doc_id))
+            Candidate(doc_id, texts[doc_id], score, self.fields.get(doc_id))
             for doc_id, score in hits
-            if texts is None or doc_id in texts
+            if doc_id in texts
         ]
         return replace(query, candidates=candidates)
 
 
-def pool(runs: Sequence[Run], depth: int | None) -> Run:
+def _pool(runs: Sequence[Run], depth: int | None) -> Run:
     """Each query's documents by their best rank in any run, with their scores if there is one."""
     if depth is not None and depth < 1:
         raise InvalidInputError(f"the depth is {depth} but must be 1 or more")
-    for run in runs:
-        if run.numbered:
-            raise InvalidInputError(
-                f"{run.name}: it holds row numbers, which must first be given their ids"
-            )
     tops = [run.top(depth) for run in runs]
     if len(tops) == 1:
         return tops[0]
@@ -83,27 +62,48 @@ def pool(runs: Sequence[Run], depth: int | None) -> Run:
     return Run("pool", hits.query_ids, hits.by_query()[1], hits.doc_ids[rows]).top(None)
 
 
-def ids_alone(runs: Sequence[Run], depth: int | None) -> Sequence[Query]:
-    run = pool(runs, depth)
-    return _Queries(run, [(at, Query(q, None)) for at, q in enumerate(run.query_ids)], None, {})
-
-
 def join(
     runs: Sequence[Run],
-    queries: Mapping[str, Query],
-    corpus: Iterable[Candidate] | Callable[[Set[str]], Iterable[Candidate]],
+    queries: Mapping[str, Query] | None = None,
+    corpus: Corpus | None = None,
     *,
     depth: int | None = None,
     skip_dangling: bool = False,
-) -> Joined:
-    """Go through the corpus once, keeping only the documents within `depth` of some run.
+) -> CandidatesFile:
+    """The documents within `depth` of some run, with the texts that there are.
 
-    A corpus that is a function is given the ids that are wanted. Dangling ids are an error that
-    lists them, unless they are to be skipped.
+    The corpus is gone through once. Ids that it or the queries lack are an error, or else a note.
     """
-    run = pool(runs, depth)
+    for run in runs:
+        if run.numbered and corpus is not None:
+            raise InvalidInputError(
+                f"{run.name}: it holds row numbers, which must first be given their ids"
+            )
+    run = _pool(runs, depth)
+    if queries is None:
+        queries = dict.fromkeys(run.query_ids, Query())
     known = np.array([query_id in queries for query_id in run.query_ids], dtype=np.bool_)
     wanted = set(as_texts(run.where(known.repeat(run.lengths)).doc_ids))
+    texts, fields = (dict.fromkeys(wanted), {}) if corpus is None else _read(corpus, wanted)
+    no_query = _lacking("queries lack", "query", [q for q in run.query_ids if q not in queries])
+    no_document = _lacking("corpus lacks", "document", wanted.difference(texts))
+    if (dangling := no_query + no_document) and not (texts and skip_dangling):
+        fix = ". `skip_dangling` goes on without them" if texts else ""
+        raise (DanglingDocumentsError if no_document else InvalidInputError)(
+            "; ".join(dangling) + fix
+        )
+    if corpus is not None and not texts:
+        raise InvalidInputError("the run has no hits")
+    heads = [(at, replace(queries[q], id=q)) for at, q in enumerate(run.query_ids) if known[at]]
+    return CandidatesFile(
+        _Queries(run, heads, texts, fields),
+        {"pool": True} if len(runs) > 1 else {"score_kind": run.score_kind},
+        [note for one in runs for note in one.notes]
+        + [f"Skipped: {sentence}" for sentence in dangling],
+    )
+
+
+def _read(corpus: Corpus, wanted: Set[str]) -> tuple[dict[str, str | None], dict[str, Fields]]:
     texts: dict[str, str | None] = {}
     fields: dict[str, Fields] = {}
     for found in (corpus(wanted) if callable(corpus) else corpus) if wanted else ():
@@ -118,12 +118,9 @@ def join(
         texts[doc_id] = found.text
         if found.fields is not None:
             fields[doc_id] = found.fields
-    heads = [(at, queries[q]) for at, q in enumerate(run.query_ids) if q in queries]
-    joined = Joined(
-        _Queries(run, heads, texts, fields),
-        sorted(set(run.query_ids).difference(queries)),
-        sorted(wanted.difference(texts)),
-    )
-    if not texts or (joined.dangling() and not skip_dangling):
-        raise InvalidInputError("; ".join(joined.dangling()) or "the run has no hits")
-    return joined
+    return texts, fields
+
+
+def _lacking(where: str, what: str, ids: Collection[str]) -> list[str]:
+    named = ", ".join(sorted(ids)[:_NAMED_IDS]) + (", ..." if len(ids) > _NAMED_IDS else "")
+    return [f"the {where} {len(ids):,} of the run's {what} ids: {named}"] if ids else []

@@ -8,9 +8,11 @@ from itertools import chain
 from typing import Any
 
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.keys import is_field, plain
+from semrecall.core.text import to_text
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import Stated, Table, cell, chunks, from_cells, from_records
+from semrecall.formats.io.table import Stated, Table, chunks, from_cells, from_records
 
 Json = dict[str, Any]
 _NESTED = frozenset([dict, list])
@@ -48,7 +50,7 @@ class Record:
             if isinstance(value := self.value.get(key), dict | list):
                 raise self.error(f"`{key}` must be text or a number, not {json.dumps(value)[:40]}")
             if value is not None:
-                return cell(value)
+                return to_text(value)
         return None
 
     def need(self, *keys: str) -> str:
@@ -102,12 +104,14 @@ class Document:
         record = self._record(number, value)
         flat = {}
         for key, item in record.value.items():
-            if type(item) not in _NESTED or columns.is_field(key):
+            if type(item) not in _NESTED or is_field(key):
                 flat[key] = item
-            elif columns.plain(key) in ("tags", "fields"):
+            elif plain(key) in ("tags", "fields"):
                 flat[key] = json.dumps(item) if isinstance(item, dict) else item
             elif columns.is_known(key, self.file.columns):
                 record.text(key)
+            elif item and isinstance(item, list) and isinstance(item[0], str):
+                flat[key] = item  # it may be asked for as a field, which a vector is not
         return flat
 
 
@@ -159,7 +163,7 @@ def nested_table(
     file: InputFile, names: list[str], rows: Iterable[Iterable[object]], unit: str, stated: Stated
 ) -> Table:
     """For rows gathered from inside records. They have no line, so errors name their pair."""
-    cells = [(number, list(map(cell, row))) for number, row in enumerate(rows, 1)]
+    cells = [(number, list(map(to_text, row))) for number, row in enumerate(rows, 1)]
     return from_cells(file, names, cells, unit=unit, stated=stated, nested=True)
 
 

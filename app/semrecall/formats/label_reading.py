@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from semrecall.core.data import scales
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import grading, trec
-from semrecall.formats.detect import format_of
+from semrecall.formats.detect import WHOLE, format_of
 from semrecall.formats.io.files import InputFile, StrPath, choose
 from semrecall.formats.io.table import Table, from_records, whole
 from semrecall.formats.json import Document, Record
 from semrecall.formats.labels import LabelsFile
-from semrecall.formats.rows import WHOLE
 from semrecall.formats.tools import beir, elasticsearch, opensearch, quepid, umbrela
 
 

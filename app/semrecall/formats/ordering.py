@@ -17,8 +17,8 @@ from semrecall.core.data.order import (
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.run import Run
 from semrecall.core.data.values import blaming
+from semrecall.core.keys import plain
 from semrecall.core.scores import ScoreKind
-from semrecall.formats.io.columns import plain
 from semrecall.formats.io.table import Table
 
 

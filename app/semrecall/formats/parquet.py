@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
+from semrecall.core.keys import is_field
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
 from semrecall.formats.io.table import Table
@@ -12,14 +13,16 @@ from semrecall.formats.io.table import Table
 _CHUNK_ROWS = 100_000
 
 
-def tables(file: InputFile, wanted: Callable[[str], bool] = columns.is_field) -> Iterator[Table]:
+def tables(file: InputFile, wanted: Callable[[str], bool] = is_field) -> Iterator[Table]:
     try:
         rows = pl.scan_parquet(file.local, glob=False)
         # A corpus often has a column of vectors, many times the size of its texts.
         unread = [
             name
             for name, dtype in rows.collect_schema().items()
-            if dtype.is_nested() and not (columns.is_known(name, file.columns) or wanted(name))
+            if dtype.is_nested()
+            and dtype != pl.List(pl.String)
+            and not (columns.is_known(name, file.columns) or wanted(name))
         ]
         # Slices, because polars' own batches are read far ahead of a slow consumer.
         for start in range(0, rows.select(pl.len()).collect().item(), _CHUNK_ROWS):

@@ -11,15 +11,14 @@ from semrecall.core.data.ids import as_series, to_query_ids
 from semrecall.core.data.run import Ranking, Run
 from semrecall.core.data.values import blaming
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.keys import plain
 from semrecall.core.scores import SCALES, ScoreKind, scale_of
 from semrecall.formats import arrays, hdf5, parquet, trec
-from semrecall.formats.detect import format_of, names_format
-from semrecall.formats.io.columns import plain
+from semrecall.formats.detect import WHOLE, format_of, names_format
 from semrecall.formats.io.files import InputFile, StrPath, Target, choose, suffix_of, write
 from semrecall.formats.io.table import Table, check_ids, whole
 from semrecall.formats.json import Document, to_json
 from semrecall.formats.ordering import check_no_unused_order, order
-from semrecall.formats.rows import WHOLE
 from semrecall.formats.tools import beir, rank_llm
 
 _ID_LISTS = ["neighbors", "neighborsid", "neighborids", "closestids", "docids", "ids", "pids"]

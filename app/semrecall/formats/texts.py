@@ -8,12 +8,21 @@ from semrecall.core.candidates import Candidate, Fields, Query
 from semrecall.core.keys import ROLES, best_matches, plain
 from semrecall.core.records import Layout, to_fields, to_tags
 from semrecall.formats import csv, trec
-from semrecall.formats.detect import format_of
+from semrecall.formats.detect import IN_PARTS, format_of
 from semrecall.formats.io.files import InputFile, LayoutError, StrPath, choose
 from semrecall.formats.io.table import Table
-from semrecall.formats.rows import IN_PARTS
 
 READERS = IN_PARTS | {"csv": csv.id_and_text_tables, "topics": trec.topics}
+
+
+class _Topics(dict[str, Query]):
+    """NIST's topic 051 is query 51, but some runs keep the padding."""
+
+    def __getitem__(self, query_id: str) -> Query:
+        return super().__getitem__(trec.unpadded(query_id))
+
+    def __contains__(self, query_id: object) -> bool:
+        return super().__contains__(trec.unpadded(str(query_id)))
 
 
 def _tables(file: InputFile, format: str | None, what: str) -> Iterator[Table]:
@@ -30,8 +39,9 @@ def read_queries(
     path: StrPath, format: str | None = None, *, columns: Mapping[str, str] | None = None
 ) -> dict[str, Query]:
     """By id, in the file's order."""
-    queries: dict[str, Query] = {}
-    for table, ids in _with_query_ids(InputFile(path, columns), format):
+    file = InputFile(path, columns)
+    queries = _Topics() if format_of(file, format, "csv") == "topics" else dict[str, Query]()
+    for table, ids in _with_query_ids(file, format):
         texts = table.texts(table.need("query", "text", "title")).fill_null("").str.strip_chars()
         table.refuse(texts == "", ids, "query {} has no text")
         for row, (query_id, text, context, tags) in enumerate(

@@ -4,6 +4,7 @@ import mmap
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from xml.sax.saxutils import unescape
 
 import polars as pl
 
@@ -130,8 +131,7 @@ def topics(file: InputFile) -> Iterator[Table]:
         line, counted = line + text.count("\n", counted, start.start()), start.start()
         number = re.search(r"number\s*=\s*[\"']([^\"']*)", start[2] or "")
         query_id = number[1] if number else _element(start[3], "num", "Number")
-        # NIST pads the numbers of its topics, as in 051, but not those in its qrels.
-        query_id = query_id and re.sub(r"^0+(?=\d+$)", "", query_id)
+        query_id = query_id and unpadded(query_id)
         rows.append((line, [query_id, _element(start[3], "title|query", "Topic")]))
     if not rows:
         raise file.unknown_layout(
@@ -140,14 +140,14 @@ def topics(file: InputFile) -> Iterator[Table]:
     yield from_cells(file, ["query_id", "query"], rows)
 
 
+def unpadded(number: str) -> str:
+    """NIST pads the numbers of its topics, as in 051, but not those in its qrels."""
+    return re.sub(r"^0+(?=\d+$)", "", number)
+
+
 def _element(topic: str, tag: str, label: str) -> str | None:
     found = re.search(rf"(?is)<(?:{tag})>\s*(?:{label}:)?(.*?)(?=</?[a-z][\w-]*[^<>]*>|\Z)", topic)
-    if not found:
-        return None
-    text = " ".join(found[1].split())
-    for entity, character in {"lt": "<", "gt": ">", "quot": '"', "apos": "'", "amp": "&"}.items():
-        text = text.replace(f"&{entity};", character)
-    return text
+    return found and unescape(" ".join(found[1].split()), {"&quot;": '"', "&apos;": "'"})
 
 
 def check(frame: pl.DataFrame) -> None:

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from semrecall.core.candidates import CandidatesFile
 from semrecall.core.data.run import Run
 from semrecall.core.data.values import to_list
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.keys import is_field, plain
 from semrecall.core.scores import ScoreKind
+from semrecall.core.text import to_text
 from semrecall.formats import candidates, label_reading, runs
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import Stated, Table, cell
+from semrecall.formats.io.table import Stated, Table
 from semrecall.formats.labels import LabelsFile
 
 
@@ -32,9 +35,9 @@ def frame_run(frame: Any, name: str, score_kind: ScoreKind | None) -> Run:
 
 def frame_candidates(
     frame: Any, score_kind: ScoreKind | None, fields: Sequence[str]
-) -> candidates.CandidatesFile:
-    named = set(map(columns.plain, fields))
-    table = _table(frame, "candidates", lambda n: columns.is_field(n) or columns.plain(n) in named)
+) -> CandidatesFile:
+    named = set(map(plain, fields))
+    table = _table(frame, "candidates", lambda n: is_field(n) or plain(n) in named)
     return candidates.from_table(table, score_kind, fields)
 
 
@@ -51,17 +54,17 @@ def frame_labels(frames: Mapping[str, Any], scale: Sequence[int] | None) -> list
     return label_reading.from_tables(map(graded, frames, frames.values()), scale)
 
 
-def _table(frame: Any, name: str, is_field: Callable[[str], bool] = lambda _: False) -> Table:
+def _table(frame: Any, name: str, wanted: Callable[[str], bool] = lambda _: False) -> Table:
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     elif not isinstance(frame, pl.DataFrame):
-        frame = _from_pandas(frame, name, is_field)
+        frame = _from_pandas(frame, name, wanted)
     if frame.is_empty():
         raise InvalidInputError(f"{name}: the data frame has no rows")
     return Table(_InMemory(name), frame, pl.int_range(frame.height, eager=True), "row")
 
 
-def _from_pandas(frame: Any, name: str, is_field: Callable[[str], bool]) -> pl.DataFrame:
+def _from_pandas(frame: Any, name: str, wanted: Callable[[str], bool]) -> pl.DataFrame:
     """`polars.from_pandas` would need pyarrow."""
     if not hasattr(frame, "reset_index"):
         raise InvalidInputError(f"{name}: only pandas and polars data frames are read")
@@ -75,7 +78,7 @@ def _from_pandas(frame: Any, name: str, is_field: Callable[[str], bool]) -> pl.D
     return pl.DataFrame(
         {
             n: _column(n, c)
-            if columns.is_known(n, {}) or is_field(n) or c.dtype.kind in "iuf"
+            if columns.is_known(n, {}) or wanted(n) or c.dtype.kind in "iuf"
             else unread
             for n, c in cells.items()
         }
@@ -89,5 +92,5 @@ def _column(name: str, cells: Any) -> pl.Series:
     if runs.holds_lists(name) and isinstance(values[0], list | np.ndarray):
         return pl.Series([to_list(found) for found in values], strict=False)
     if not set(map(type, values)) <= {str, type(None)}:
-        values = list(map(cell, values))
+        values = list(map(to_text, values))
     return pl.Series(values, dtype=pl.String)

@@ -12,28 +12,26 @@ from semrecall.core.data.values import blaming, each_query
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.keys import ROLES, best_matches
 from semrecall.core.records import layout_of, to_fields, to_tags
-from semrecall.formats import Candidate, Joined, Query
+from semrecall.formats import Candidate, CandidatesFile, Query
 from semrecall.formats.io.columns import for_corpus, for_queries
-from semrecall.formats.joining import ids_alone
+from semrecall.formats.joining import DanglingDocumentsError
 from semrecall.inputs.values import QueryIds, by_query, is_frame, is_path, row_names
-
-
-def without_texts(runs: Sequence[Run], depth: int | None) -> Sequence[Query]:
-    return ids_alone([replace(run, numbered=False) for run in runs], depth)
 
 
 def with_texts(
     runs: Sequence[Run],
-    queries: object,
-    corpus: object,
+    queries: object = None,
+    corpus: object = None,
     *,
     query_ids: QueryIds = None,
     depth: int | None = None,
     skip_dangling: bool = False,
     fields: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
-) -> Joined:
+) -> CandidatesFile:
     """A list holds texts by row number and a dictionary by id. A file does as the runs need."""
+    if queries is None and corpus is None:
+        return formats.join(runs, depth=depth)
     for name, texts in (("queries", queries), ("corpus", corpus)):
         if not (is_path(texts) or hasattr(texts, "__getitem__")) or is_frame(texts):
             raise InvalidInputError(
@@ -57,8 +55,8 @@ def with_texts(
 
     try:
         return formats.join(runs, asked, documents, depth=depth, skip_dangling=skip_dangling)
-    except InvalidInputError as error:
-        if not (by_row and hasattr(corpus, "items") and "corpus lacks" in str(error)):
+    except DanglingDocumentsError as error:
+        if not (by_row and hasattr(corpus, "items")):
             raise
         raise InvalidInputError(
             f"{error}\nA dictionary or series is looked up by id; if those are row numbers, give "
@@ -80,9 +78,9 @@ def _queries(
         given_ones = f"{len(found):,} queries" if len(found) != len(rows) else "queries by id"
         raise InvalidInputError(
             f"the results have {len(rows):,} rows, but these are {given_ones}. Give a list of as "
-            f"many texts in the rows' order, or name the rows with query_ids"
+            f"many texts in the rows' order, or name the rows with `query_ids`"
         )
-    return {query_id: replace(query, id=query_id) for query_id, query in found.items()}
+    return found
 
 
 def _look_up(corpus: Any, wanted: Collection[str], extra: Sequence[str]) -> Iterator[Candidate]:
@@ -120,7 +118,7 @@ def _passage(value: object, extra: Sequence[str]) -> tuple[str | None, Fields | 
     if not (layout.used() or own):
         raise InvalidInputError(
             f"it has no key `text`, only {', '.join(value)}; name those that the judges should "
-            f"see in judged_fields"
+            f"see in `judged_fields`"
         )
     return layout.read(value, to_fields(own) if isinstance(own, Mapping) else None)
 

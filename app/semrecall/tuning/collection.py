@@ -15,7 +15,7 @@ from semrecall.core.scores import ScoreKind
 from semrecall.formats import BeirFolder, CandidatesFile
 from semrecall.formats.io.files import StrPath
 from semrecall.formats.vectors import Vectors
-from semrecall.inputs.texts import with_texts, without_texts
+from semrecall.inputs.texts import with_texts
 from semrecall.tuning.lengths import lengths
 from semrecall.tuning.sources import Source
 
@@ -62,13 +62,9 @@ class Collection:
     def candidates(self, scores: NDArray[Any], rows: NDArray[Any]) -> CandidatesFile:
         """The same with any texts, for `Client.judge`."""
         runs = [self.run(scores, rows)]
-        if self.texts:
-            queries = with_texts(
-                runs, self.texts.queries, self.texts.corpus, columns=self.columns
-            ).queries
-        else:
-            queries = without_texts(runs, None)
-        return CandidatesFile(queries, {"score_kind": self.score_kind})
+        if self.texts is None:
+            return with_texts(runs)
+        return with_texts(runs, self.texts.queries, self.texts.corpus, columns=self.columns)
 
 
 def open_collection(

@@ -44,8 +44,7 @@ class LiveTable(Neighbors):
         if self.queries is None or self.documents is None:
             return super().candidates()
         documents = (Candidate(doc_id, text) for doc_id, text in self.documents.items())
-        queries = formats.join([self.run()], self.queries, documents).queries
-        return CandidatesFile(queries, {"score_kind": self.collection.score_kind})
+        return formats.join([self.run()], self.queries, documents)
 
 
 @contextmanager

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.keys import ROLES, Roles, best_matches
-from semrecall.core.keys import is_field as is_field
-from semrecall.core.keys import plain as plain
+from semrecall.core.keys import ROLES, Roles, best_matches, plain
 
 _ROLES: Roles = {
     **ROLES,

@@ -203,9 +203,6 @@ def _literal(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-cell = to_text
-
-
 def chunks(items: Iterable[_T]) -> Iterator[list[_T]]:
     rest = iter(items)
     while chunk := list(islice(rest, _CHUNK_ROWS)):
@@ -233,7 +230,7 @@ def from_records(
             values = [None if value != value else value for value in values]  # pandas' NaN
         # One look at all of a column's text is much faster than one at each cell.
         is_text = set(map(type, values)) == {str} and storable(text := "".join(values)) == text
-        return pl.Series(name, values if is_text else list(map(cell, values)), pl.String)
+        return pl.Series(name, values if is_text else list(map(to_text, values)), pl.String)
 
     names = dict.fromkeys(chain.from_iterable(record for _, record in records))
     places = pl.Series([place for place, _ in records], dtype=pl.Int64)

@@ -9,8 +9,8 @@ from urllib.parse import quote, unquote
 import polars as pl
 
 from semrecall.core.candidates import Candidate, Query
+from semrecall.core.keys import is_field, plain
 from semrecall.formats.csv import FORMULA
-from semrecall.formats.io import columns
 from semrecall.formats.io.table import Stated, Table, check_ids
 from semrecall.formats.json import Record, nested_table, parse, to_json
 from semrecall.formats.label_export import LabelExport
@@ -21,7 +21,7 @@ _OUR_ADDRESS = re.compile(r"(.+)@(human|model|rater)\.invalid")
 
 
 def is_book_csv(table: Table) -> bool:
-    names = list(map(columns.plain, table.frame.columns))
+    names = list(map(plain, table.frame.columns))
     has_pair = {"query", "docid"} <= set(names) and not table.find("query_id")
     return has_pair and not table.find("grade", "score") and bool(_judges(table))
 
@@ -29,7 +29,7 @@ def is_book_csv(table: Table) -> bool:
 def _judges(table: Table) -> list[str]:
     taken = set(map(table.find, ("query", "doc_id", "text", "title", "rank", "context")))
     free = (name for name in table.frame.columns if name.strip() and name not in taken)
-    return [name for name in free if not columns.is_field(name)]
+    return [name for name in free if not is_field(name)]
 
 
 def book_csv(table: Table) -> Table:
