@@ -139,3 +139,12 @@ def test_a_run_without_scores_gets_them_and_has_no_error(run, tmp_path):
 def test_bad_input_names_its_cause(run, tmp_path, line, cause):
     (tmp_path / "stray.json").write_text(json.dumps({"q0": ["p99"]}))
     assert cause in run(f"truth {line}", code=2).stderr
+
+
+@pytest.mark.parametrize("line", ["truth . --k 3", "judge exact.run --beir . --no-judges"])
+def test_the_queries_tags_reach_the_dataset(run, folder, line):  # noqa: F811
+    asked = [{"_id": f"q{n}", "text": "?", "tags": {"lang": t}} for n, t in enumerate(["de", "en"])]
+    (folder / "queries.jsonl").write_text("\n".join(map(json.dumps, asked)))
+    run(f"{line} --dataset d")
+    groups = run("metrics --dataset d --run exact.run --group-by lang --json").json["by_tag"]
+    assert [(group["tag"], group["queries"]) for group in groups] == [("de", 1), ("en", 1)]
