@@ -20,11 +20,11 @@ from semrecall.core.calibration import calibrate
 from semrecall.core.consensus import majority
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Run
-from semrecall.core.evaluation import evaluate_recalls
 from semrecall.core.judge_error import judge_error
 from semrecall.core.learning import MAJORITY
-from semrecall.core.misses_first import HIT, standings
 from semrecall.core.panel import Panel
+from semrecall.core.recall.evaluation import evaluate_recalls
+from semrecall.core.recall.misses_first import HIT, standings
 from semrecall.core.rubric import GRADED
 from semrecall.core.sampling import Lottery, Sample, stratify, tickets
 from semrecall.core.votes import UNDECIDED

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from semrecall.client.asynchronous import AsyncClient as AsyncClient
     from semrecall.client.blocking import Client as Client
     from semrecall.core.agreement_report import Agreement as Agreement
-    from semrecall.core.classic_report import Measures as Measures
-    from semrecall.core.comparison_report import Comparison as Comparison
+    from semrecall.core.compare.results import Comparison as Comparison
+    from semrecall.core.compare.results import Measures as Measures
     from semrecall.core.errors import ConflictError as ConflictError
     from semrecall.core.errors import InvalidInputError as InvalidInputError
     from semrecall.core.errors import NotFoundError as NotFoundError
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from semrecall.core.gates import Gate as Gate
     from semrecall.core.gates import fail_under as fail_under
     from semrecall.core.gates import max_drop as max_drop
-    from semrecall.core.metrics import Metrics as Metrics
+    from semrecall.core.recall.results import Metrics as Metrics
     from semrecall.functions import agreement as agreement
     from semrecall.functions import compare as compare
     from semrecall.functions import evaluate as evaluate
@@ -29,12 +29,12 @@ else:
         "Agreement": "core.agreement_report",
         "AsyncClient": "client.asynchronous",
         "Client": "client.blocking",
-        "Comparison": "core.comparison_report",
+        "Comparison": "core.compare.results",
         "ConflictError": "core.errors",
         "Gate": "core.gates",
         "InvalidInputError": "core.errors",
-        "Measures": "core.classic_report",
-        "Metrics": "core.metrics",
+        "Measures": "core.compare.results",
+        "Metrics": "core.recall.results",
         "NotFoundError": "core.errors",
         "SemrecallError": "core.errors",
         "ServiceError": "core.errors",

@@ -5,18 +5,18 @@ from typing import Any
 
 from semrecall.core import agreement as agreeing
 from semrecall.core.agreement_report import Agreement
-from semrecall.core.classic import classic_measures
-from semrecall.core.classic_names import DEFAULT_MEASURES
-from semrecall.core.classic_report import Measures
-from semrecall.core.comparison import compare_recalls
-from semrecall.core.comparison_report import Comparison
+from semrecall.core.compare.differences import compare_recalls
+from semrecall.core.compare.measure_names import DEFAULT_MEASURES
+from semrecall.core.compare.measures import classic_measures
+from semrecall.core.compare.results import Comparison, Measures
+from semrecall.core.data.order import checked_truth
 from semrecall.core.data.run import Run
 from semrecall.core.data.values import to_list
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.evaluation import evaluate_recalls
-from semrecall.core.metrics import Metrics
+from semrecall.core.recall.evaluation import evaluate_recalls
+from semrecall.core.recall.results import Metrics
+from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance
 from semrecall.core.scores import ScoreKind
-from semrecall.core.tolerance import DEFAULT_TOLERANCE, Tolerance
 from semrecall.inputs.labels import QrelsLike, Scale, is_aligned, to_qrels, to_raters, to_relevance
 from semrecall.inputs.raters import to_votes
 from semrecall.inputs.runs import RunLike, to_run
@@ -100,7 +100,9 @@ def _to_truth(
             "relevant: an array cannot be lined up with a data frame, whose rows get sorted. "
             "Pass a frame with a `relevant` column"
         )
-    return to_run(truth, "truth", own_kind, query_ids, fallback_kind=run_kind)
+    return checked_truth(
+        lambda: to_run(truth, "truth", own_kind, query_ids, fallback_kind=run_kind)
+    )
 
 
 def evaluate(

@@ -1,10 +1,10 @@
 import numpy as np
 
-from semrecall.core.comparison import compare_recalls
+from semrecall.core.compare.differences import compare_recalls
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Ranking
-from semrecall.core.evaluation import evaluate_recalls
+from semrecall.core.recall.evaluation import evaluate_recalls
 from semrecall.core.votes import UNDECIDED
 
 

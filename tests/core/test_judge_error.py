@@ -12,7 +12,7 @@ from semrecall.core.accuracy import accuracy
 from semrecall.core.expected_recall import expected_recall
 from semrecall.core.judge_error import judge_error
 from semrecall.core.learning import MAJORITY
-from semrecall.core.misses_first import HIT, MISSED, TIED, Standing
+from semrecall.core.recall.misses_first import HIT, MISSED, TIED, Standing
 from semrecall.core.rubric import BINARY
 from semrecall.core.sampling import Lottery, Sample, stratify, tickets
 from semrecall.core.votes import UNDECIDED, Rater, Votes

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.scores import SCALES, ScoreKind, check_order
+from semrecall.core.scores import SCALES, ScoreKind, check_order, convert
 
 SIMILARITY = np.array([1, 0.6, 0, -0.3, -1])
 DISTANCE = np.array([0, 0.5, 1, 4, 300])
@@ -64,3 +64,27 @@ def test_rounding_and_padding_pass_where_real_faults_do_not(kind, rounded, wrong
 def test_an_unknown_kind_is_answered_with_the_known_ones():
     with pytest.raises(InvalidInputError, match="squared_l2"):
         check_order("q", [1], "euclid")
+
+
+@pytest.mark.parametrize("target", SCALES)
+def test_scores_of_any_kind_convert_to_any_other(target):
+    cosines = np.linspace(-0.9, 0.9, 7)
+    squares = 2 - 2 * cosines
+    by_engine = {
+        "similarity": cosines,
+        "l2": np.sqrt(squares),
+        "squared_l2": squares,
+        "cosine_distance": 1 - cosines,
+        "negative_inner_product": -cosines,
+        "inner_product_distance": 1 - cosines,
+        "opensearch_legacy_cosine": 1 / (2 - cosines),
+    }
+    inner_product = np.where(cosines >= 0, cosines + 1, 1 / (1 - cosines))
+    for kinds, scores in (
+        ("elasticsearch_l2 opensearch_l2", 1 / (1 + squares)),
+        ("elasticsearch_cosine elasticsearch_dot_product opensearch_cosine", (1 + cosines) / 2),
+        ("elasticsearch_max_inner_product opensearch_inner_product", inner_product),
+    ):
+        by_engine |= dict.fromkeys(kinds.split(), scores)
+    for kind, scores in by_engine.items():
+        assert convert(scores, kind, target) == pytest.approx(by_engine[target], abs=1e-12)

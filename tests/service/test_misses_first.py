@@ -5,7 +5,7 @@ import pytest
 
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.run import Ranking
-from semrecall.core.misses_first import next_to_label, standings
+from semrecall.core.recall.misses_first import next_to_label, standings
 from tests.core.common import evaluate
 from tests.harness import PRICED, counts, eventually, judge_table, query
 from tests.loopback import Reply, marked_grade

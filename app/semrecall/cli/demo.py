@@ -9,7 +9,7 @@ import typer
 from semrecall.cli.options import ConfigFile, DataDir, Judges, reporting_errors
 
 if TYPE_CHECKING:
-    from semrecall.core.estimates import Estimate
+    from semrecall.core.recall.estimates import Estimate
     from semrecall.demo.run import Outcome
 
 

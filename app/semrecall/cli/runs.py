@@ -12,7 +12,7 @@ from semrecall.cli.inputs import QrelsFile, RunFiles
 from semrecall.cli.options import flag, only_with, option
 from semrecall.cli.output import pass_gate, say, show
 from semrecall.cli.service import Service, ServiceWithJudges
-from semrecall.core.classic_names import DEFAULT_MEASURES
+from semrecall.core.compare.measure_names import DEFAULT_MEASURES
 from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -44,7 +44,10 @@ class Scoring:
 
     def read(self, files: RunFiles, *runs: str) -> "list[Run]":
         """The truth's file, and then each run's."""
-        truth = files.for_truth(self.truth_score_kind).rankings(str(self.truth))
+        from semrecall.core.data.order import checked_truth
+
+        of_truth = files.for_truth(self.truth_score_kind)
+        truth = checked_truth(lambda: of_truth.rankings(str(self.truth)))
         files.kind = files.kind or truth.score_kind
         return [truth, *map(files.rankings, runs)]
 

@@ -12,8 +12,8 @@ from semrecall.client.datasets import Datasets
 from semrecall.client.parts import Item, body_of
 from semrecall.client.replies import DatasetSummary, ImportReport, Listing, total
 from semrecall.client.wire import dataset_path, parse
-from semrecall.core.classic_names import DEFAULT_MEASURES
-from semrecall.core.classic_report import Measures
+from semrecall.core.compare.measure_names import DEFAULT_MEASURES
+from semrecall.core.compare.results import Measures
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.data.run import check_rows_cover
 from semrecall.core.errors import InvalidInputError, NotFoundError

@@ -12,8 +12,8 @@ from semrecall.client.runs import SentRuns
 from semrecall.client.wire import dataset_path, given, parse
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.core.printing.table import dollars
+from semrecall.core.recall.tolerant import Tolerance
 from semrecall.core.scores import ScoreKind
-from semrecall.core.tolerance import Tolerance
 from semrecall.inputs.runs import RunLike
 from semrecall.inputs.values import QueryIds
 from semrecall.schemas.metrics import (

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from semrecall.core.bootstrap import Interval
-from semrecall.core.comparison_report import Comparison, Difference
+from semrecall.core.compare.results import Comparison, Difference
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.estimates import MIN_SHARE, Estimate, check_share, too_few_neighbors
-from semrecall.core.metrics import Metrics
+from semrecall.core.recall.estimates import MIN_SHARE, Estimate, check_share, too_few_neighbors
+from semrecall.core.recall.results import Metrics
 
 Outcome = Literal["pass", "undecided", "worse"]
 RecallName = Literal["recall", "semantic_recall", "tolerant_recall"]

@@ -14,8 +14,8 @@ from semrecall.core.arrays import Bools, Floats, Ints
 from semrecall.core.bootstrap import Interval
 from semrecall.core.expected_recall import expected_recall
 from semrecall.core.logistic import sigmoid
-from semrecall.core.misses_first import HIT, MISSED, TIED, Standing
 from semrecall.core.panel import Panel
+from semrecall.core.recall.misses_first import HIT, MISSED, TIED, Standing
 from semrecall.core.sampling import Z95, Sample, too_small
 from semrecall.core.votes import UNDECIDED, Votes
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from semrecall.core.candidates import CandidatesFile as CandidatesFile
     from semrecall.core.candidates import Query as Query
     from semrecall.core.data.qrels import relevance_of as relevance_of
-    from semrecall.core.evaluation import evaluate_recalls
+    from semrecall.core.recall.evaluation import evaluate_recalls
     from semrecall.formats.candidates import read_candidates as read_candidates
     from semrecall.formats.joining import join as join
     from semrecall.formats.label_reading import read_label_files as read_label_files
@@ -33,7 +33,7 @@ else:
     _MODULES = {
         "core.candidates": "Candidate CandidatesFile Query",
         "core.data.qrels": "relevance_of",
-        "core.evaluation": "evaluate_files",
+        "core.recall.evaluation": "evaluate_files",
         "formats.candidates": "read_candidates",
         "formats.joining": "join",
         "formats.label_reading": "read_label_files read_labels",

@@ -12,6 +12,7 @@ from semrecall.core.data.order import (
     by_score,
     check_direction,
     check_unranked,
+    is_by_score,
     untidy_notes,
 )
 from semrecall.core.data.pairs import Pairs
@@ -23,17 +24,26 @@ from semrecall.formats.io.table import Table
 
 
 def order(
-    table: Table, query_ids: pl.Series, doc_ids: pl.Series, score_kind: ScoreKind | None
+    table: Table,
+    query_ids: pl.Series,
+    doc_ids: pl.Series,
+    score_kind: ScoreKind | None,
+    fallback_kind: ScoreKind | None = None,
 ) -> tuple[Run, Ints]:
     """The run, and the table's row for each of its hits."""
     name, pairs = str(table.file.path), Pairs.from_columns(query_ids, doc_ids)
     lines, offsets = pairs.by_query()
-    run = Run(name, pairs.query_ids, offsets, pairs.doc_ids, None, score_kind).take(lines)
+    run = Run(
+        name, pairs.query_ids, offsets, pairs.doc_ids, None, score_kind or fallback_kind
+    ).take(lines)
     ranks, column = _ranks(table), table.find("score")
     if column and not table.blank(column).all():
         scores = table.numbers(column, "score", doc_ids == EMPTY_ID).to_numpy()[lines]
         with blaming(name):
-            run = replace(run.with_scores(scores), has_distances="dist" in plain(column))
+            run = replace(run.with_scores(scores), has_distances=names_distances(column))
+        # The column's name outweighs a guess. Milvus calls similarities so, but they come in order.
+        if run.has_distances and not score_kind and run.direction == 1 and ranks is None:
+            run = replace(run, score_kind=None) if not is_by_score(run) else run
     if ranks is None:
         if run.scores is None:
             return run, lines
@@ -44,13 +54,18 @@ def order(
     if run.scores is None or not table.stated.scores_decide:
         return replace(run, notes=untidy_notes(untidy)), lines[rows]
     moves = by_score(run)
-    if moved := len(np.unique(run.pairs.queries[(moves != np.arange(len(moves))) & ~run.empty])):
+    hits = moves[~run.empty[moves]]
+    if moved := len(np.unique(run.pairs.queries[hits[1:][hits[1:] < hits[:-1]]])):
         note = (
             f"{name}: the ranks differ from trec_eval's order in {moved} of {len(offsets) - 1} "
             f"queries. Scores decide, and equal ones go by descending id."
         )
         run = replace(run, notes=[note])
     return run.take(moves), lines[rows[moves]]
+
+
+def names_distances(column: str) -> bool:
+    return plain(column).startswith("dist") or plain(column).endswith("distance")
 
 
 def _ranks(table: Table) -> Floats | None:
@@ -74,7 +89,7 @@ def check_no_unused_order(table: Table, query_ids: pl.Series, used: list[str]) -
             continue  # text, or a data frame's index
         if pl.DataFrame({"query": query_ids, "number": numbers}).n_unique() > query_ids.n_unique():
             raise table.file.error(
-                f"it has no column rank or score, but {name!r} could hold the order. With "
-                f"`columns`, choose it as the score or the rank, or leave the score empty to go "
-                f"by the order of the rows"
+                f"it has no column rank or score, but {name!r} could hold the order. Rename it to "
+                f"one of those, or remove it to go by the order of the rows. For a file, `columns` "
+                f"can choose it as the score, or leave the score empty"
             )

@@ -8,6 +8,7 @@ import polars as pl
 
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.ids import as_series, to_query_ids
+from semrecall.core.data.order import by_score
 from semrecall.core.data.run import Ranking, Run
 from semrecall.core.data.values import blaming
 from semrecall.core.errors import InvalidInputError
@@ -18,7 +19,7 @@ from semrecall.formats.detect import WHOLE, format_of, names_format
 from semrecall.formats.io.files import InputFile, StrPath, Target, choose, suffix_of, write
 from semrecall.formats.io.table import Table, check_ids, whole
 from semrecall.formats.json import Document, to_json
-from semrecall.formats.ordering import check_no_unused_order, order
+from semrecall.formats.ordering import check_no_unused_order, names_distances, order
 from semrecall.formats.tools import beir, rank_llm
 
 _ID_LISTS = ["neighbors", "neighborsid", "neighborids", "closestids", "docids", "ids", "pids"]
@@ -86,7 +87,7 @@ def read_rankings(
     else:
         found = choose(format, READERS, f"the rankings in {path}")(file)
     if isinstance(found, Table):
-        return from_table(found, score_kind or fallback_kind)
+        return from_table(found, score_kind, fallback_kind)
     if (stated := found.score_kind) and str(stated) not in SCALES:
         raise file.error(f"its score_kind {stated!r} is not a known one")
     if score_kind and stated and scale_of(score_kind) != scale_of(stated):
@@ -97,7 +98,7 @@ def read_rankings(
     return run_from_hits(str(path), found.by_query, kind)
 
 
-def from_table(table: Table, score_kind: ScoreKind | None) -> Run:
+def from_table(table: Table, score_kind: ScoreKind | None, fallback_kind: ScoreKind | None) -> Run:
     """With one row a hit, or with one row a query and its hits in a list."""
     if table.frame.is_empty():
         raise table.file.error("it has no rows of data")
@@ -105,17 +106,17 @@ def from_table(table: Table, score_kind: ScoreKind | None) -> Run:
     chosen = table.file.columns.get("doc_id")
     if ids := [name for name in lists if plain(name) in ([plain(chosen)] if chosen else _ID_LISTS)]:
         scores = [name for name in lists if plain(name) in _SCORE_LISTS]
-        return _from_lists(table, ids[0], scores, score_kind)
+        return _from_lists(table, ids[0], scores, score_kind or fallback_kind)
     docs, queries = table.need("doc_id", "text"), table.need("query_id", "query")
     named = [name for name in table.frame.columns if plain(name).endswith(_SCORE_ENDINGS)]
     notes = []
     if len(named) == 1 and not (table.find("rank", "score") or "score" in table.file.columns):
-        role = "distance" if plain(named[0]).endswith("distance") else "score"
+        role = "distance" if names_distances(named[0]) else "score"
         table = replace(table, frame=table.frame.rename({named[0]: role}))
         notes = [f"{table.file.path}: the column {named[0]!r} was taken as the score."]
     query_ids = table.ids(queries)
     check_no_unused_order(table, query_ids, [queries, docs])
-    run, _ = order(table, query_ids, table.ids(docs), score_kind)
+    run, _ = order(table, query_ids, table.ids(docs), score_kind, fallback_kind)
     run.notes.extend(notes)
     return run
 
@@ -128,7 +129,7 @@ def _from_lists(table: Table, ids: str, scores: Sequence[str], kind: ScoreKind |
     given = frame[scores[0]].to_list() if scores else [None] * frame.height
     lists = map(Ranking, (found or [] for found in frame[ids].to_list()), given)
     run = run_from_hits(name, dict(zip(query_ids, lists, strict=True)), kind)
-    return replace(run, numbered=not key, has_distances=bool(scores) and "dist" in scores[0])
+    return replace(run, numbered=not key, has_distances=any(map(names_distances, scores[:1])))
 
 
 def run_format(path: StrPath) -> str:
@@ -142,7 +143,7 @@ def run_format(path: StrPath) -> str:
 def save_run(path: StrPath, run: Run, tag: str) -> None:
     """As JSON, where the order of a list is its rank, or as a TREC run, where scores decide."""
     if run_format(path) == "trec":
-        write_run(path, run, tag)
+        write_run(path, run if run.scores is None else run.take(by_score(run)), tag)
         return
     hits = {
         query_id: [{"id": doc_id} for doc_id in found.ids]

@@ -29,8 +29,8 @@ class _InMemory(InputFile):
         self.path, self.columns = Path(name), {}
 
 
-def frame_run(frame: Any, name: str, score_kind: ScoreKind | None) -> Run:
-    return runs.from_table(_table(frame, name, runs.holds_lists), score_kind)
+def frame_run(frame: Any, name: str, *kinds: ScoreKind | None) -> Run:
+    return runs.from_table(_table(frame, name, runs.holds_lists), *kinds)
 
 
 def frame_candidates(

@@ -44,7 +44,7 @@ def to_run(
         # Only here, since it brings in polars.
         from semrecall.inputs.frames import frame_run
 
-        run = frame_run(data, name, kind)
+        run = frame_run(data, name, score_kind, fallback_kind)
     else:
         run = _in_memory(data, name, kind)
     if not run.numbered or query_ids is None:

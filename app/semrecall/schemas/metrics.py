@@ -9,15 +9,16 @@ from typing_extensions import TypedDict
 
 from semrecall.core.accuracy import Accuracy
 from semrecall.core.agreement_report import Agreement
-from semrecall.core.comparison_report import Comparison
+from semrecall.core.compare.results import Comparison
 from semrecall.core.judge_error import JudgeError
 from semrecall.core.learning import Method
-from semrecall.core.metrics import Metrics
 from semrecall.core.printing.review import accuracy_table, judge_error_table
 from semrecall.core.printing.table import Table, listing, percent
+from semrecall.core.recall.results import Metrics
+from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE
+from semrecall.core.rubric import MAX_GRADE
 from semrecall.core.scores import ScoreKind
 from semrecall.core.text import FieldValue
-from semrecall.core.tolerance import DEFAULT_TOLERANCE
 from semrecall.schemas.batches import DEFAULT_MAX_CALLS, DEFAULT_MAX_COST_USD, Batch, Calls, Dollars
 from semrecall.schemas.values import (
     FieldIn,
@@ -84,7 +85,7 @@ class _WithTruth(_Evaluation):
     relevant: (
         dict[Id, Annotated[Any, PlainValidator(_as_given, json_schema_input_type=_Labels)]] | None
     ) = Field(default=None, description="Each query's relevant ids, or its grades by id.")
-    relevant_from: Whole | None = None
+    relevant_from: Annotated[Whole, Field(ge=-MAX_GRADE, le=MAX_GRADE)] | None = None
     scale: list[Whole] | None = Field(default=None, description="All the valid grades.")
 
 

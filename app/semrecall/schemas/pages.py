@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
-from semrecall.core.tolerance import DEFAULT_TOLERANCE
+from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE
 from semrecall.schemas.values import Id, Name, Revision, Score, Text
 
 _Number = Annotated[int, Field(ge=1, lt=2**31)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from semrecall.core.data.run import Run
 from semrecall.core.errors import ConflictError, InvalidInputError
-from semrecall.core.misses_first import standings
+from semrecall.core.recall.misses_first import standings
 from semrecall.core.votes import MISSING, UNDECIDED
 from semrecall.schemas.batches import Batch, BatchEstimate, Spending
 from semrecall.schemas.metrics import BoughtMetrics, DatasetMetricsRequest

@@ -6,14 +6,15 @@ from typing import Any
 
 from semrecall.core.accuracy import accuracy
 from semrecall.core.agreement import agreement
-from semrecall.core.comparison import compare_recalls
-from semrecall.core.comparison_report import Comparison
+from semrecall.core.compare.differences import compare_recalls
+from semrecall.core.compare.results import Comparison
 from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.order import checked_truth
 from semrecall.core.data.qrels import Qrels, Relevance, on_scales, relevance_of
 from semrecall.core.data.run import Run
 from semrecall.core.errors import ConflictError
-from semrecall.core.evaluation import evaluate_recalls
-from semrecall.core.metrics import Metrics
+from semrecall.core.recall.evaluation import evaluate_recalls
+from semrecall.core.recall.results import Metrics
 from semrecall.core.sampling import Sample
 from semrecall.schemas.metrics import (
     CompareRequest,
@@ -46,7 +47,8 @@ def plain_comparison(request: CompareRequest) -> Comparison:
 
 
 def _truth_of(request: MetricsRequest | CompareRequest) -> tuple[Run, Relevance | None]:
-    truth = run_from_hits("truth", request.truth, request.truth_score_kind or request.score_kind)
+    kind = request.truth_score_kind or request.score_kind
+    truth = checked_truth(lambda: run_from_hits("truth", request.truth, kind))
     if request.relevant is None:
         return truth, None
     (qrels,) = on_scales([Qrels.from_mapping("relevant", request.relevant)], request.scale)

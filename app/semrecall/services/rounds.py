@@ -7,7 +7,7 @@ from uuid import UUID
 
 import numpy as np
 
-from semrecall.core.misses_first import next_to_label
+from semrecall.core.recall.misses_first import next_to_label
 from semrecall.core.text import EMPTY
 from semrecall.core.votes import MISSING, UNDECIDED
 from semrecall.services.labelling import Labelled

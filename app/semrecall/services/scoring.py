@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from semrecall.core.comparison import compare_recalls
-from semrecall.core.comparison_report import Comparison
+from semrecall.core.compare.differences import compare_recalls
+from semrecall.core.compare.results import Comparison
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Ranking, Run
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.evaluation import evaluate_recalls
 from semrecall.core.judge_error import judge_error
 from semrecall.core.learning import NEARLY_ALL
-from semrecall.core.metrics import Metrics
-from semrecall.core.misses_first import standings
+from semrecall.core.recall.evaluation import evaluate_recalls
+from semrecall.core.recall.misses_first import standings
+from semrecall.core.recall.results import Metrics
 from semrecall.core.sampling import Sample
 from semrecall.core.scores import ScoreKind
 from semrecall.core.votes import MISSING, UNDECIDED

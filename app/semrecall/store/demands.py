@@ -7,7 +7,7 @@ from uuid import UUID
 import numpy as np
 
 from semrecall.core.arrays import Bools
-from semrecall.core.misses_first import Standing
+from semrecall.core.recall.misses_first import Standing
 from semrecall.store.database import Connection, sql
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from semrecall.core import picking
 from semrecall.core.arrays import Floats
-from semrecall.core.estimates import MIN_SHARE, too_few_neighbors
 from semrecall.core.picking import Picks, Quality
-from semrecall.core.tolerance import Tolerance
+from semrecall.core.recall.estimates import MIN_SHARE, too_few_neighbors
+from semrecall.core.recall.tolerant import Tolerance
 from semrecall.core.tuning import Findings
 from semrecall.tuning.backends.base import Backend, Params, Value
 from semrecall.tuning.journal import Journal

@@ -9,8 +9,8 @@ from semrecall.core.data.ids import as_texts
 from semrecall.core.data.run import Run
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.table import listing
+from semrecall.core.recall.tolerant import relative_errors
 from semrecall.core.scores import scale_of
-from semrecall.core.tolerant_recall import relative_errors
 from semrecall.tuning.collection import Collection
 from semrecall.tuning.ids import RowNumbers, rows_of
 from semrecall.tuning.rescoring import pair_scores

@@ -11,9 +11,9 @@ from semrecall.client.display import Display
 from semrecall.core.arrays import Floats
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.estimates import MIN_SHARE, NO_LABELS, check_share
 from semrecall.core.picking import EQUAL, METRICS, NO_PICK, RECALL, SEMANTIC
-from semrecall.core.tolerance import DEFAULT_TOLERANCE, Tolerance, check_tolerance
+from semrecall.core.recall.estimates import MIN_SHARE, NO_LABELS, check_share
+from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance, check_tolerance
 from semrecall.core.tuning import Findings, queries_needed
 from semrecall.core.tuning_report import Setting, Three, Tuning, Two
 from semrecall.schemas.batches import Batch, Caps

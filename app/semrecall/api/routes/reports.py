@@ -17,8 +17,8 @@ from semrecall.api.routing import (
     Wait,
     new_router,
 )
-from semrecall.core.comparison_report import Comparison
-from semrecall.core.metrics import Metrics
+from semrecall.core.compare.results import Comparison
+from semrecall.core.recall.results import Metrics
 from semrecall.schemas.batches import Batch, BatchEstimate
 from semrecall.schemas.metrics import (
     BoughtMetrics,

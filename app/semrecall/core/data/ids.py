@@ -68,6 +68,12 @@ def to_query_ids(values: object) -> list[str]:
     return ids
 
 
+def query_note(what: str, query_ids: Sequence[str]) -> list[str]:
+    """One note that counts the queries and names a few, or none if there are none."""
+    sample = ", ".join(map(repr, query_ids[:3])) + (", ..." if query_ids[3:] else "")
+    return [f"{what}: {len(query_ids)} ({sample})."] if query_ids else []
+
+
 def to_column(values: list[Any]) -> NDArray[Any]:
     if values and type(values[0]) is not str and set(map(type, values)) <= {int, np.int64}:
         with suppress(OverflowError):

@@ -1,5 +1,6 @@
 """The one rule for the order of a query's hits, and the one check of which way its scores run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from semrecall.core.scores import ROUNDING, scale_of
 _BEYOND_CHANCE = 7
 # Fewer are enough to ask for a score_kind, where the direction is only assumed.
 _SUSPICIOUS = 3
+_WRONG_WAY = "scores_go_the_wrong_way"
 
 
 def by_rank(run: Run, ranks: Floats) -> Ints:
@@ -82,6 +84,10 @@ def _steps(run: Run) -> _Steps | None:
     return steps
 
 
+def is_by_score(run: Run) -> bool:
+    return _steps(run) is None
+
+
 def check_direction(run: Run, *, either_way: bool = False) -> int:
     """Refuse ranked lists whose scores go backwards, and count those that are merely untidy.
 
@@ -116,6 +122,19 @@ def check_unranked(run: Run) -> Run:
     return replace(run, notes=[*run.notes, note]) if assumed else run
 
 
+def checked_truth(read: Callable[[], Run]) -> Run:
+    """By default a truth gets the run's kind of scores, which is then the likely fault."""
+    try:
+        truth = read()
+        check_direction(truth, either_way=not truth.score_kind)
+    except InvalidInputError as error:
+        if error.code != _WRONG_WAY:
+            raise
+        advice = "If the truth's scores are of another kind than the run's, give `truth_score_kind`"
+        raise InvalidInputError(f"{error}. {advice}", code=error.code) from None
+    return truth
+
+
 def untidy_notes(queries: int) -> list[str]:
     note = f"Queries whose hits are not in the order of their scores: {queries}."
     return [f"{note} The given order was taken as rank."] if queries else []
@@ -129,5 +148,6 @@ def _wrong_way(run: Run, query: int) -> InvalidInputError:
         example = "l2 or cosine_distance" if run.direction == 1 else "similarity"
         cause = f"{seen}, so it needs a `score_kind`. State one, such as {example}"
     return InvalidInputError(
-        f"{run.name}: query {run.query_ids[query]!r}: {cause}, or list the best first"
+        f"{run.name}: query {run.query_ids[query]!r}: {cause}, or list the best first",
+        code=_WRONG_WAY,
     )

@@ -170,8 +170,7 @@ class Qrels:
 
 def _graded(docs: object) -> Mapping[Any, Any]:
     if not isinstance(docs, Mapping):
-        ids = to_list(docs)
-        return dict.fromkeys(as_texts(to_column(ids)) if ids else (), 1)
+        return dict.fromkeys(to_column(to_list(docs)).tolist(), 1)
     if None in docs.values():
         return {doc_id: grade for doc_id, grade in docs.items() if grade is not None}
     return docs

@@ -89,6 +89,6 @@ def to_grades(values: object) -> list[int]:
     if set(map(type, items)) <= {int}:
         return items
     for value in items:
-        if not (isinstance(value, Real | np.bool_) and float(value).is_integer()):
+        if not (isinstance(value, Real | np.bool_) and value % 1 == 0):
             raise InvalidInputError(f"the grade {value!r:.40} is not a whole number")
     return list(map(int, items))

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from semrecall.core.printing.table import DASH, Cell, Table, number, percent, span
 
 if TYPE_CHECKING:
-    from semrecall.core.analysis_report import Analysis, Robustness
-    from semrecall.core.estimates import Estimate
-    from semrecall.core.metrics import Metrics
+    from semrecall.core.recall.estimates import Estimate
+    from semrecall.core.recall.results import Analysis, Metrics, Robustness
 
 _BINS = 10
 _LONGEST_BAR = 30

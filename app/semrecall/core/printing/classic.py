@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from semrecall.core.printing.table import Table, percent, span
 
 if TYPE_CHECKING:
-    from semrecall.core.classic_report import Measures
+    from semrecall.core.compare.results import Measures
 
 
 def classic_tables(result: Measures) -> list[Table]:

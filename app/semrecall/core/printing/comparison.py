@@ -8,7 +8,7 @@ from semrecall.core.printing.metrics import RECALL_NAMES, settings
 from semrecall.core.printing.table import ROWS, Cell, Table, first_of, number, span
 
 if TYPE_CHECKING:
-    from semrecall.core.comparison_report import Comparison, Difference, QueryDifference
+    from semrecall.core.compare.results import Comparison, Difference, QueryDifference
 
 _CHANGE = "+.4f"
 

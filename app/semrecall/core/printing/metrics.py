@@ -20,7 +20,7 @@ from semrecall.core.printing.table import (
 )
 
 if TYPE_CHECKING:
-    from semrecall.core.metrics import Metrics, QueryMetrics, Recalls
+    from semrecall.core.recall.results import Metrics, QueryMetrics, Recalls
 
 RECALL_NAMES = ("Recall", "Semantic", "Tolerant")
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from semrecall.core.candidates import CandidateList
 from semrecall.core.data.ids import EMPTY_ID
 from semrecall.core.errors import InvalidInputError, NotFoundError
-from semrecall.core.evaluation import evaluate_recalls
-from semrecall.core.metrics import Metrics, QueryMetrics
+from semrecall.core.recall.evaluation import evaluate_recalls
+from semrecall.core.recall.results import Metrics, QueryMetrics
 from semrecall.schemas.pages import QueryChoice
 from semrecall.services.context import Context
 from semrecall.services.pages.opening import Heading, Sheet, sheet

@@ -3,10 +3,10 @@
 import asyncio
 from dataclasses import dataclass
 
-from semrecall.core.comparison import compare_recalls
-from semrecall.core.comparison_report import Comparison
+from semrecall.core.compare.differences import compare_recalls
+from semrecall.core.compare.results import Comparison
 from semrecall.core.errors import ConflictError, InvalidInputError
-from semrecall.core.metrics import Metrics, QueryMetrics, Recalls
+from semrecall.core.recall.results import Metrics, QueryMetrics, Recalls
 from semrecall.core.sampling import Sample
 from semrecall.core.votes import UNDECIDED
 from semrecall.schemas.metrics import DatasetMetrics

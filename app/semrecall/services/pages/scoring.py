@@ -7,11 +7,11 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
-from semrecall.core import summary
 from semrecall.core.data.run import Ranking, Run
-from semrecall.core.layout import lay_out
-from semrecall.core.measurement import measure
-from semrecall.core.metrics import Recalls
+from semrecall.core.recall.evaluation import overall
+from semrecall.core.recall.layout import lay_out
+from semrecall.core.recall.measurement import measure
+from semrecall.core.recall.results import Recalls
 from semrecall.schemas.pages import RunChoice
 from semrecall.services.pages.opening import Opened, open_dataset
 from semrecall.store import datasets, runs
@@ -59,7 +59,7 @@ class Selection:
 
         def compute(hits: Hits) -> Means:
             layout = lay_out(opened.truth, opened.to_run("run", hits), opened.relevance, k)
-            return Means(summary.overall(measure(layout, tolerance)), depth(hits))
+            return Means(overall(measure(layout, tolerance)), depth(hits))
 
         # A stored run and its revision never change, so these are all that the figures rest on.
         kind = opened.dataset.settings.score_kind

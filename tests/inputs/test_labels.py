@@ -79,3 +79,12 @@ def test_the_manuals_example_runs(capsys):
     page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
     exec(page.split("```python\n")[1].split("```")[0], {})
     assert "0.667     1.000     1.000" in capsys.readouterr().out
+
+
+def test_fractional_ratings_agree_as_verdicts():
+    pairs = {"qid": "q", "docid": list("abcd")}
+    rated = pl.DataFrame(pairs | {"rating": [0.9, 0.6, 0.4, 0.1]})
+    labels = {"rated": rated, "binary": pl.DataFrame(pairs | {"label": [1, 1, 0, 0]})}
+    assert semrecall.agreement(labels, relevant_from={"rated": 0.5}).pairs[0].kappa == 1
+    with pytest.raises(InvalidInputError, match=r"ratings from 0\.1 to 0\.9"):
+        semrecall.agreement(labels)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from semrecall.core.arrays import Floats, ascending, mean_of, std_of
 from semrecall.core.bootstrap import FRACTION, ROUNDING, Interval, mean_interval
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.semantic_recall import SemanticRecalls, mean_bounds
+from semrecall.core.recall.semantic import SemanticRecalls, mean_bounds
 
 WIDEST_BOUNDS = 0.005
 """Semantic Recall has no mean while its bounds are further apart than this."""

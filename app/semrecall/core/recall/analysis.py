@@ -5,20 +5,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from semrecall.core.analysis_report import (
+from semrecall.core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    ascending,
+    count,
+    mean_of,
+    median_of,
+    ratio,
+    std_of,
+)
+from semrecall.core.bootstrap import SIGNED
+from semrecall.core.recall.estimates import NO_LABELS, Estimate, estimate, semantic_bounds
+from semrecall.core.recall.matching import Hits, Matching, Ties
+from semrecall.core.recall.measurement import Measurement
+from semrecall.core.recall.results import (
     Analysis,
     Robustness,
     ScoreStatistics,
     Spread,
     TolerancePoint,
 )
-from semrecall.core.arrays import Bools, Floats, ascending, count, mean_of, median_of, std_of
-from semrecall.core.bootstrap import SIGNED
-from semrecall.core.estimates import NO_LABELS, Estimate, estimate, semantic_bounds
-from semrecall.core.hits import Hits
-from semrecall.core.measurement import Measurement
-from semrecall.core.separation import r_precision, rank_biserial, relevant_hits, score_gaps
-from semrecall.core.tolerance import NO_DIVISOR, Matching
+from semrecall.core.recall.tolerant import NO_DIVISOR
 
 TOLERANCES = (0.0, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1)
 DELTAS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0)
@@ -46,7 +55,7 @@ def analyse(measured: Measurement) -> Analysis:
         return estimate(values, reason, "no fully judged query has a semantic neighbor")
 
     histogram = np.bincount(semantic.neighbors[decided], minlength=layout.k + 1).tolist()
-    automatic = matching.automatic_tolerance()
+    automatic = measured.by_tolerance.automatic_tolerance()
     return Analysis(
         decided_queries=int(decided.sum()),
         undecided_queries=int((semantic.undecided > 0).sum()),
@@ -86,7 +95,7 @@ def _score_statistics(
 def _tolerance_curve(measured: Measurement, automatic: float | None) -> list[TolerancePoint]:
     chosen = {x for x in (*TOLERANCES, measured.tolerance, automatic) if x is not None}
     return [
-        TolerancePoint(tolerance=x, **vars(estimate(*measured.matching.tolerant_recall(x))))
+        TolerancePoint(tolerance=x, **vars(estimate(*measured.by_tolerance.at(x))))
         for x in sorted(chosen)
     ]
 
@@ -95,7 +104,7 @@ def _why_not_automatic(matching: Matching) -> str | None:
     unscored = all(np.isnan(hits.member_scores).all() for hits in matching.hits)
     if unscored:
         return "the truth has no scores"
-    return "score_kind is not stated" if matching.scale is None else NO_DIVISOR
+    return "score_kind is not stated" if matching.layout.score_kind is None else NO_DIVISOR
 
 
 def _robustness(measured: Measurement, delta: float) -> Robustness:
@@ -115,3 +124,41 @@ def _robustness(measured: Measurement, delta: float) -> Robustness:
         semantic_recall_bounds=bounds,
         tolerant_recall=share(measured.tolerant),
     )
+
+
+def score_gaps(hits: Hits) -> Floats:
+    """From each member of G to the next one down; NaN for the last."""
+    gaps: Floats = np.abs(np.diff(hits.member_scores, axis=1, append=np.nan))
+    return gaps
+
+
+def rank_biserial(hits: Hits, relevant: Bools) -> Floats:
+    """P(a semantic neighbor outranks another member) − P(the reverse), for each query.
+
+    Members with equal scores share their mean rank. NaN where either class is empty.
+    """
+    width = relevant.shape[1]
+    columns = np.arange(width, dtype=np.int32)
+    same = hits.member_scores[:, 1:] == hits.member_scores[:, :-1]
+    doubled = np.broadcast_to(2 * columns, relevant.shape)
+    if same.any():
+        first = np.where(np.pad(same, ((0, 0), (1, 0))), 0, columns)
+        last = np.where(np.pad(same, ((0, 0), (0, 1))), width, columns)[:, ::-1]
+        doubled = np.maximum.accumulate(first, 1) + np.minimum.accumulate(last, 1)[:, ::-1]
+    neighbors = count(relevant)
+    rank_sums = (doubled * relevant).sum(axis=1, dtype=np.int64)
+    return ratio(neighbors * (hits.size - 1) - rank_sums, neighbors * (hits.size - neighbors))
+
+
+def r_precision(good: Bools, neighbors: Ints) -> Floats:
+    """The share of good ones among each list's first |SN|; NaN where SN is empty."""
+    return ratio(count(good & (np.arange(good.shape[1]) < neighbors[:, None])), neighbors)
+
+
+def relevant_hits(ranks: Ints, relevant: Bools, ties: Ties) -> Bools:
+    """The run's slots that hold a semantic neighbor, or a tied hit that stands for one."""
+    in_g = (ranks >= 0) & (ranks < relevant.shape[1])
+    good: Bools = in_g & np.take_along_axis(relevant, np.where(in_g, ranks, 0), axis=1)
+    if ties.stand_ins.any():
+        good |= ties.hits & (ties.hits.cumsum(axis=1) <= count(ties.missed & relevant)[:, None])
+    return good

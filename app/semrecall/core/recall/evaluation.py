@@ -1,23 +1,57 @@
-"""Turns each query's scores into means, groups and notes."""
+"""Recall, Semantic Recall and Tolerant Recall of a run. docs/metrics.md states the rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from semrecall.core.arrays import Ints, defined, rows_by_tag
+from semrecall.core.data.ids import query_note
 from semrecall.core.data.order import untidy_notes
-from semrecall.core.estimates import estimate, semantic_estimate
-from semrecall.core.measurement import Measurement
-from semrecall.core.metrics import Group, QueryMetrics, Recalls, TagRecalls
-from semrecall.core.misses import misses
-from semrecall.core.semantic_recall import SemanticRecalls
+from semrecall.core.data.qrels import Relevance
+from semrecall.core.data.run import Run
+from semrecall.core.recall.analysis import analyse
+from semrecall.core.recall.estimates import estimate, semantic_estimate
+from semrecall.core.recall.layout import lay_out
+from semrecall.core.recall.measurement import Measurement, measure
+from semrecall.core.recall.misses import misses
+from semrecall.core.recall.results import Group, Metrics, QueryMetrics, Recalls, TagRecalls
+from semrecall.core.recall.semantic import SemanticRecalls
+from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance
+
+
+def evaluate_recalls(
+    truth: Run,
+    run: Run,
+    relevance: Relevance | None = None,
+    *,
+    k: int | None = None,
+    tolerance: Tolerance = DEFAULT_TOLERANCE,
+    per_query: bool = False,
+    analysis: bool = False,
+    tags: Mapping[str, str] | None = None,
+) -> Metrics:
+    """Score a run against the exact search's results. `tags` gives each query's group."""
+    layout = lay_out(truth, run, relevance, k)
+    measured = measure(layout, tolerance)
+    return Metrics(
+        **vars(overall(measured)),
+        **vars(measured.diagnostics),
+        k=layout.k,
+        tolerance=measured.tolerance,
+        score_kind=layout.score_kind,
+        groups=_by_neighbors(measured),
+        by_tag=None if tags is None else _by_tag(measured, tags),
+        per_query=_by_query(measured) if per_query else None,
+        analysis=analyse(measured) if analysis else None,
+        notes=notes_on(measured),
+    )
 
 
 def overall(measured: Measurement) -> Recalls:
     return _recalls(measured, np.arange(len(measured.recall)))
 
 
-def by_neighbors(measured: Measurement) -> list[Group]:
+def _by_neighbors(measured: Measurement) -> list[Group]:
     """The paper's groups: |SN| under 20% of k, from 20% to under 80%, and 80% or more."""
     if not measured.layout.labelled:
         return []
@@ -40,14 +74,14 @@ def by_neighbors(measured: Measurement) -> list[Group]:
     ]
 
 
-def by_tag(measured: Measurement, tags: Mapping[str, str]) -> list[TagRecalls]:
+def _by_tag(measured: Measurement, tags: Mapping[str, str]) -> list[TagRecalls]:
     return [
         TagRecalls(tag=tag, **vars(_recalls(measured, rows)))
         for tag, rows in rows_by_tag(measured.layout.truth.query_ids, tags).items()
     ]
 
 
-def by_query(measured: Measurement) -> dict[str, QueryMetrics]:
+def _by_query(measured: Measurement) -> dict[str, QueryMetrics]:
     query_ids = measured.layout.truth.query_ids
     missed = (
         dict(zip(query_ids, misses(measured.matching), strict=True))
@@ -85,7 +119,7 @@ def by_query(measured: Measurement) -> dict[str, QueryMetrics]:
     }
 
 
-def notes(measured: Measurement) -> list[str]:
+def notes_on(measured: Measurement) -> list[str]:
     found, k = measured.diagnostics, measured.layout.k
     lines = []
     if found.requested_k is not None and found.requested_k > k:
@@ -118,12 +152,6 @@ def notes(measured: Measurement) -> list[str]:
             "scores on trust."
         )
     return list(dict.fromkeys(lines + measured.layout.notes))
-
-
-def query_note(what: str, query_ids: Sequence[str]) -> list[str]:
-    """One note that counts the queries and names a few, or none if there are none."""
-    sample = ", ".join(map(repr, query_ids[:3])) + (", ..." if query_ids[3:] else "")
-    return [f"{what}: {len(query_ids)} ({sample})."] if query_ids else []
 
 
 def _recalls(measured: Measurement, rows: Ints) -> Recalls:

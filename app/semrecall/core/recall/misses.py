@@ -8,9 +8,8 @@ import numpy as np
 
 from semrecall.core.arrays import Bools, count
 from semrecall.core.data.ids import as_texts
-from semrecall.core.layout import Block
-from semrecall.core.recall import Ties
-from semrecall.core.tolerance import Matching
+from semrecall.core.recall.layout import Block
+from semrecall.core.recall.matching import Matching, Ties
 from semrecall.core.votes import UNDECIDED, Verdicts
 
 

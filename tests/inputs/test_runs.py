@@ -211,3 +211,27 @@ def test_rows_are_not_matched_with_queries_that_count_from_one(tmp_path):
             score(*given)
         assert score(*given, query_ids=[1, 2]).queries == 2
     assert semrecall.evaluate({1: [7]}, ids, "RR").measures == {"RR": 0.5}
+
+
+def test_a_column_of_distances_is_not_sorted_by_the_truths_similarities():
+    truth, options = {"q": [("a", 0.9), ("b", 0.8), ("c", 0.7)]}, {"k": 1}
+    options["truth_score_kind"] = "similarity"
+    run = pl.DataFrame({"qid": "q", "docid": ["b", "a", "c"], "distance": [0.2, 0.1, 0.3]})
+    with pytest.raises(InvalidInputError, match="contradicts `score_kind` 'similarity'"):
+        semrecall.metrics(truth, run, **options)
+    assert semrecall.metrics(truth, run, score_kind="cosine_distance", **options).recall.mean == 1
+    from_milvus = pl.DataFrame({"qid": "q", "docid": ["a", "b"], "distance": [0.9, 0.8]})
+    assert semrecall.metrics(truth, from_milvus, **options).tolerant_recall.mean == 1
+
+
+def test_lists_of_distances_need_no_kind_for_the_recalls():
+    distances = 1 - TRUTH[0], TRUTH[1]
+    result = semrecall.metrics(distances, (1 - RUN[0], RUN[1]))
+    assert (result.recall, result.unordered_queries) == (EXPECTED.recall, 0)
+
+
+def test_euclidean_distances_of_long_vectors_do_not_pass_for_cosines():
+    kinds = {"truth_score_kind": "similarity", "score_kind": "squared_l2"}
+    unit, long = (semrecall.metrics(TRUTH, (n * (2 - 2 * RUN[0]), RUN[1]), **kinds) for n in (1, 4))
+    assert unit.tolerant_recall == EXPECTED.tolerant_recall
+    assert (long.tolerant_recall.mean, long.recall) == (None, EXPECTED.recall)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from semrecall.core.arrays import Bools, Floats, Ints, count, ratio
-from semrecall.core.recall import Ties
+from semrecall.core.recall.matching import Ties
 from semrecall.core.votes import UNDECIDED, Verdicts
 
 

@@ -249,7 +249,7 @@ class TestDiagnostics:
                 "run: .*score at rank 3",
             ),
             ({"q": ranked(a=1, b=-FAISS_PADDING)}, {"q": Ranking("ab")}, "truth: .*at rank 2"),
-            ({"q": ranked(a=1, b=2)}, {"q": Ranking("ab")}, "truth: .*'q'.*rise down"),
+            ({"q": ranked(a=1, b=2)}, {"q": Ranking("ab")}, "'q'.*fall down the list"),
             ({"q": ABCD}, {"q": ranked(a=0.1, b=0.2, c=0.3, d=0.4)}, "run: .*'q'.*contradicts"),
         ],
     )

@@ -89,7 +89,6 @@ def lay_out(
     if not may_miss_all:
         _check_belong_together(exact, run, theirs)
     run = run.assuming(kind := exact.score_kind)
-    check_direction(exact, either_way=not kind)
     unordered = check_direction(run, either_way=not kind)
     cut = _choose_k(k, truth, run, theirs)
 

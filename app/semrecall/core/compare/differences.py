@@ -1,21 +1,24 @@
 """A paired comparison of two runs on one truth and one set of verdicts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from semrecall.core import summary
-from semrecall.core.arrays import Floats, Ints, defined
+from semrecall.core.arrays import Bools, Floats, Ints, count, defined, ratio
 from semrecall.core.bootstrap import SIGNED, Interval
-from semrecall.core.comparison_report import Comparison, Difference, QueryDifference
+from semrecall.core.compare.results import Comparison, Difference, QueryDifference
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Run
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.estimates import Estimate, estimate, semantic_bounds
-from semrecall.core.layout import lay_out
-from semrecall.core.measurement import Measurement, measure
-from semrecall.core.paired_bounds import semantic_differences
-from semrecall.core.tolerance import DEFAULT_TOLERANCE, Tolerance
+from semrecall.core.recall.estimates import Estimate, estimate, semantic_bounds
+from semrecall.core.recall.evaluation import notes_on, overall
+from semrecall.core.recall.layout import lay_out
+from semrecall.core.recall.measurement import Measurement, measure
+from semrecall.core.recall.misses import Credit, credits
+from semrecall.core.recall.semantic import SemanticRecalls
+from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance
+from semrecall.core.votes import UNDECIDED
 
 WORSE_QUERIES = 100
 
@@ -38,7 +41,7 @@ def compare_recalls(
         old = measure(lay_out(truth, baseline, relevance, k), tolerance)
     except InvalidInputError as error:
         raise InvalidInputError(f"with the baseline as the run: {error}") from None
-    before, after = summary.overall(old), summary.overall(new)
+    before, after = overall(old), overall(new)
 
     semantic = semantic_differences(old, new)
     bounds, reason = semantic_bounds(semantic, layout.labelled)
@@ -122,9 +125,46 @@ def _by_query(query_ids: Sequence[str], columns: Floats, rows: Ints) -> list[Que
 
 
 def _notes(baseline: Measurement, run: Measurement) -> list[str]:
-    old, new = summary.notes(baseline), summary.notes(run)
+    old, new = notes_on(baseline), notes_on(run)
     return [
         *(note for note in new if note in old),
         *(f"Baseline: {note}" for note in old if note not in new),
         *(f"Run: {note}" for note in new if note not in old),
     ]
+
+
+def semantic_differences(baseline: Measurement, run: Measurement) -> SemanticRecalls:
+    """Both runs share each verdict, so the extremes are far tighter than those of each alone."""
+    known = run.semantic.neighbors
+    # From whole counts, so that equal differences are equal to the last digit.
+    lead = np.rint(np.nan_to_num(run.semantic.value - baseline.semantic.value) * known)
+    value = ratio(lead, known)
+    if not (run.layout.labelled and run.semantic.undecided.any()):
+        return replace(run.semantic, value=value, low=value, high=value)
+    (rows, old_sure, old_possible), (_, new_sure, new_possible) = map(_undecided, (baseline, run))
+
+    def least(lead: Floats, ours: Bools, theirs: Bools) -> Floats:
+        losses, draws, gains = (
+            np.bincount(rows[chosen], minlength=len(known))
+            for chosen in (theirs & ~ours, ours == theirs, ours & ~theirs)
+        )
+        # Every loss lowers it and no gain does. Draws pull it toward 0, so take all or none.
+        top, bottom = lead - losses, known + losses
+        lowest = np.fmin(ratio(top, bottom), ratio(top, bottom + draws))
+        return np.where(np.isnan(lowest) & (gains > 0), 1.0, lowest)
+
+    low, high = least(lead, new_sure, old_possible), 0 - least(-lead, old_sure, new_possible)
+    return replace(run.semantic, value=value, low=low, high=high)
+
+
+def _undecided(measured: Measurement) -> tuple[Ints, Bools, Bools]:
+    """Each undecided candidate's query and credit, in an order that does not depend on the run."""
+
+    def pick(rows: Ints, credit: Credit) -> tuple[Ints, Bools, Bools]:
+        chosen = credit.verdicts == UNDECIDED
+        return np.repeat(rows, count(chosen)), credit.sure[chosen], credit.possible[chosen]
+
+    parts = [pick(block.rows, credit) for block, credit in credits(measured.matching)]
+    rows, sure, possible = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(rows, kind="stable")
+    return rows[order], sure[order], possible[order]

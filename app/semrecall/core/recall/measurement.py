@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from semrecall.core.arrays import Floats, Ints, ascending, count, median_of
-from semrecall.core.hits import Hits, find_hits
-from semrecall.core.layout import Layout
-from semrecall.core.metrics import Diagnostics
-from semrecall.core.recall import Ties, find_ties, hits_beating_truth, recall
-from semrecall.core.semantic_recall import SemanticRecalls, semantic_recall
-from semrecall.core.tolerance import Matching, Tolerance, check_tolerance, match
+from semrecall.core.arrays import Floats, Ints, count
+from semrecall.core.recall.layout import Layout
+from semrecall.core.recall.matching import Matching, match
+from semrecall.core.recall.recall import hits_beating_truth, recall
+from semrecall.core.recall.results import Diagnostics
+from semrecall.core.recall.semantic import SemanticRecalls, semantic_recall
+from semrecall.core.recall.tolerant import Tolerance, TolerantRecalls, check_tolerance
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,17 @@ class Measurement:
     """The reason, if there is none."""
     diagnostics: Diagnostics
     matching: Matching
+    by_tolerance: TolerantRecalls
     layout: Layout
 
 
 def measure(layout: Layout, tolerance: Tolerance) -> Measurement:
     check_tolerance(tolerance)
-    kind = layout.score_kind
-    blocks, ties, usual_noise = find_hits_and_ties(layout)
-    matching = match(layout, blocks, ties)
-    x = matching.automatic_tolerance() if tolerance == "auto" else float(tolerance)
-    tolerant, reason = matching.tolerant_recall(x)
+    matching, kind = match(layout), layout.score_kind
+    blocks, ties, usual_noise = matching.hits, matching.ties, matching.usual_noise
+    by_tolerance = TolerantRecalls(matching)
+    x = by_tolerance.automatic_tolerance() if tolerance == "auto" else float(tolerance)
+    tolerant, reason = by_tolerance.at(x)
     beating = sum(int(hits_beating_truth(h, usual_noise, kind).sum()) for h in blocks if kind)
 
     semantic = [
@@ -52,11 +53,12 @@ def measure(layout: Layout, tolerance: Tolerance) -> Measurement:
         tolerance=x,
         no_tolerant_recall=reason,
         matching=matching,
+        by_tolerance=by_tolerance,
         layout=layout,
         diagnostics=Diagnostics(
             requested_k=layout.requested_k,
             tied_hits=int(stand_ins.sum()),
-            score_error=matching.score_error,
+            score_error=by_tolerance.score_error,
             hits_beating_truth=beating,
             run_equals_truth=bool((found == size).all() and not outside.any()),
             missing_queries=layout.names((size > 0) & (found == 0) & ~outside),
@@ -65,10 +67,3 @@ def measure(layout: Layout, tolerance: Tolerance) -> Measurement:
             unordered_queries=layout.unordered_queries,
         ),
     )
-
-
-def find_hits_and_ties(layout: Layout) -> tuple[list[Hits], list[Ties], float]:
-    """For each block, and the usual error in the run's scores."""
-    blocks = [find_hits(block, layout.k, layout.score_kind) for block in layout.blocks]
-    usual_noise = median_of(ascending(hits.noise for hits in blocks)) or 0.0
-    return blocks, [find_ties(hits, usual_noise) for hits in blocks], usual_noise

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from semrecall.core.bootstrap import mean_interval
-from semrecall.core.classic_names import DEFAULT_MEASURES, find_measure
-from semrecall.core.classic_report import Measures
-from semrecall.core.data.ids import EMPTY_ID, as_texts
+from semrecall.core.compare.measure_names import DEFAULT_MEASURES, find_measure
+from semrecall.core.compare.results import Measures
+from semrecall.core.data.ids import EMPTY_ID, as_texts, query_note
 from semrecall.core.data.order import check_direction, untidy_notes
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.data.run import Run, check_rows
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.summary import query_note
 
 _ByQuery = Mapping[str, Mapping[str, float]]
 

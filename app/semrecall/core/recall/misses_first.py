@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools, Ints
 from semrecall.core.data.run import Run
-from semrecall.core.layout import lay_out
-from semrecall.core.measurement import find_hits_and_ties
+from semrecall.core.recall.layout import lay_out
+from semrecall.core.recall.matching import match
 from semrecall.core.votes import UNDECIDED, Verdicts
 
 HIT, TIED, MISSED = range(3)
@@ -29,9 +29,8 @@ class Standing:
 
 def standings(truth: Run, run: Run, k: int | None) -> dict[str, Standing]:
     layout = lay_out(truth, run, None, k)
-    hits, ties, _ = find_hits_and_ties(layout)
-    found = {}
-    for block, hit, tie in zip(layout.blocks, hits, ties, strict=True):
+    matching, found = match(layout), {}
+    for block, hit, tie in zip(layout.blocks, matching.hits, matching.ties, strict=True):
         enough = tie.missed.sum(axis=1) <= tie.stand_ins
         roles = np.select(
             [hit.found | (tie.missed & enough[:, None]), tie.missed], [HIT, TIED], MISSED

@@ -1,13 +1,33 @@
-"""Two runs side by side. A difference is the run's figure minus the baseline's."""
+"""A run's classic measures, and two runs side by side."""
 
 from dataclasses import dataclass
 
 from semrecall.core.bootstrap import Interval
-from semrecall.core.estimates import Estimate
+from semrecall.core.printing.classic import classic_tables
 from semrecall.core.printing.comparison import comparison_tables
 from semrecall.core.printing.result import Result
 from semrecall.core.printing.table import Table
+from semrecall.core.recall.estimates import Estimate
 from semrecall.core.scores import ScoreKind
+
+
+@dataclass(frozen=True, repr=False)
+class Measures(Result):
+    measures: dict[str, float]
+    """Means over the judged queries. Counts, such as NumRet, are sums."""
+    ci95: dict[str, Interval | None]
+    queries: int
+    judged_share: float
+    """Of the run's hits for those queries, the share that the qrels list."""
+    missing_queries: list[str]
+    """The run has no hits for these, so they score 0."""
+    unknown_queries: list[str]
+    """The qrels have no labels for these, so they are ignored."""
+    per_query: dict[str, dict[str, float]] | None
+    notes: list[str]
+
+    def _tables(self) -> list[Table]:
+        return classic_tables(self)
 
 
 @dataclass(frozen=True)
@@ -37,6 +57,8 @@ class QueryDifference:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Result):
+    """A difference is the run's figure minus the baseline's."""
+
     k: int
     tolerance: float | None
     score_kind: ScoreKind | None

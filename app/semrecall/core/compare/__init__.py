@@ -1,0 +1,1 @@
+"""The classic measures, and how runs differ."""

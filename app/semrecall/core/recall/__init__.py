@@ -1,0 +1,1 @@
+"""Recall, Semantic Recall and Tolerant Recall of a run against its truth."""
