@@ -9,6 +9,7 @@ from semrecall.formats import (
     read_queries,
     read_rankings,
 )
+from tests.formats.common import joined
 
 CORPUS = [Candidate("007", "Tea\ngreen"), Candidate("7", "NA"), Candidate("e", "")]
 ASKED = {"q": Query("q", "tea")}
@@ -52,3 +53,8 @@ def test_only_a_topic_is_found_by_its_padded_number(save):
     assert [(q.id, q.text) for q in join([run], topics, CORPUS).queries] == [("051", "tea")]
     with pytest.raises(InvalidInputError, match="query ids: 051"):
         join([run], read_queries(save("q.tsv", "51\ttea\n")), CORPUS)
+
+
+def test_one_id_in_several_locales_is_explained():
+    with pytest.raises(InvalidInputError, match=r"'B01'.* languages .* keep the rows of one"):
+        joined("esci-locales", "examples.csv", "products.csv")

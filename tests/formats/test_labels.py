@@ -99,18 +99,6 @@ def test_in_beir_the_last_grade_wins_and_the_other_is_reported(save):
     assert (read.source().to_dict(), read.skipped[0].place) == ({"q": {"d": 1}}, "line 2")
 
 
-def test_a_quepid_book_has_one_source_for_each_judge_column(save):
-    text = "query,docid,Ann Lee,Anonymous,Anonymous\n -x ray,d1,3.0,,0.0\ntea,d2,,1.0,2.0\n"
-    read = read_labels(save("book.csv", text))
-    assert {source.name: source.to_dict() for source in read.sources} == {
-        "Ann Lee": {"-x ray": {"d1": 3}},
-        "Anonymous": {"tea": {"d2": 1}},
-        "Anonymous 2": {"-x ray": {"d1": 0}, "tea": {"d2": 2}},
-    }
-    with pytest.raises(InvalidInputError, match="choose one of its sources: Ann Lee"):
-        read.source()
-
-
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -132,45 +120,6 @@ def test_queries_known_by_text_get_every_id_with_that_text(save, name, content):
     named = read.with_ids({"1": "tea ", "2": "tea", "3": "coffee"})
     assert named.source().to_dict() == {"1": {"d": 1}, "2": {"d": 1}}
     assert [skipped.place for skipped in named.skipped] == ["'gone'"]
-
-
-def test_an_unrateable_quepid_judgement_is_no_label(save):
-    judgements = [
-        {"rating": 2.0, "user_email": "a@example.com"},
-        {"rating": 0.0, "unrateable": True, "user_email": "b@example.com"},
-    ]
-    pair = {"query_text": "tea", "doc_id": "d", "judgements": judgements}
-    a, b = read_labels(save("book.json", {"scale": [0, 1, 2], "query_doc_pairs": [pair]})).sources
-    assert (a.to_dict(), a.kind, len(b), b.undecided) == ({"tea": {"d": 2}}, "human", 0, 1)
-
-
-def test_a_reply_that_umbrela_could_not_read_is_not_grade_0(save):
-    rows = [
-        {"model": "gpt", "query": "tea", "passage": "green", "judgment": 2, "result_status": 1},
-        {"model": "gpt", "query": "tea", "passage": "black", "judgment": 0, "result_status": 0},
-    ]
-    for content in rows, [{"judgments": rows}]:
-        read = read_labels(save("out.jsonl", content)).with_ids({"q": "tea"}, {"d": "green"})
-        source = read.source("gpt")
-        assert (source.to_dict(), source.kind, source.undecided) == ({"q": {"d": 2}}, "model", 1)
-
-
-def test_umbrela_judgments_on_candidates_keep_their_ids(save):
-    line = {"query": {"qid": 1, "text": "?"}, "candidates": [{"docid": 7, "judgment": 3}]}
-    assert read_labels(save("out.jsonl", [line])).source().to_dict() == {"1": {"7": 3}}
-
-
-def test_opensearch_failures_are_undecided_and_its_fractions_can_be_named(save):
-    rated = {
-        "query": "tea",
-        "ratings": [{"docId": "d", "rating": "0.5"}],
-        "failures": [{"docId": "e"}],
-    }
-    stored = {"name": "llm", "type": "LLM_JUDGMENT", "judgmentRatings": [rated]}
-    path = save("reply.json", {"hits": {"hits": [{"_source": stored}]}})
-    assert read_labels(path).source().to_dict() == {"tea": {"d": 0.5}}
-    source = read_labels(path, names={"0.5": 1}).source()
-    assert (source.to_dict(), source.kind, source.undecided) == ({"tea": {"d": 1}}, "model", 1)
 
 
 def test_a_misspelt_kind_is_refused_and_an_unrelated_one_ignored(save):

@@ -1,6 +1,7 @@
 import polars as pl
 import pytest
 
+from semrecall import formats
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import (
     Candidate,
@@ -10,6 +11,7 @@ from semrecall.formats import (
     read_candidates,
     read_queries,
 )
+from tests.formats.common import CASES
 
 QUERIES = {
     "topics.txt": "<top>\n<num> Number: 51\n<title> Topic: tea &\n milk\n\n<desc> x\n"
@@ -157,3 +159,23 @@ def test_a_list_of_words_can_be_a_field(save, tmp_path):
     for corpus in save("c.jsonl", [film]), tmp_path / "c.parquet":
         (found,) = iter_corpus(corpus, fields=["genres"])
         assert found.fields == {"genres": "drama, war"}
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("colon.txt", "'1:is there parking'.* lines of id<TAB>text"),
+        ("docs.txt", "no <top> .* lines of id<TAB>text"),
+        ("ntcir.xml", "no <top> .* lines of id<TAB>text"),
+        ("set.json", "no column query_id .* lines of id<TAB>text"),
+        ("top1000.tsv", "top1000. Add the header qid<TAB>pid<TAB>query<TAB>passage"),
+    ],
+)
+def test_queries_in_another_form_get_the_forms_that_are_read(name, message):
+    with pytest.raises(InvalidInputError, match=message):
+        formats.read_queries(CASES / "other-topic-forms" / name)
+
+
+def test_a_corpus_may_have_some_texts_under_another_key(save):
+    corpus = save("corpus.jsonl", [{"id": 1, "text": "a"}, {"id": 2, "body": "b"}])
+    assert [found.text for found in formats.iter_corpus(corpus)] == ["a", "b"]
