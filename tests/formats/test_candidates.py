@@ -84,3 +84,9 @@ def test_a_quepid_book_gives_candidates_by_position(save):
 def test_pairs_that_contradict_each_other_are_refused(save, rows, message):
     with pytest.raises(InvalidInputError, match=message):
         read_candidates(save("pairs.csv", "qid,query,docid,text\n" + rows))
+
+
+def test_a_later_batchs_own_settings_are_not_dropped(save):
+    batches = [{"rubric": rubric, "queries": [BATCH]} for rubric in ("esci", "esci", "graded")]
+    with pytest.raises(InvalidInputError, match="line 3: its settings are not the first batch's"):
+        read_candidates(save("batches.jsonl", batches))

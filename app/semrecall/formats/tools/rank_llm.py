@@ -21,12 +21,17 @@ def fits(document: Document) -> bool:
 
 def settings(document: Document) -> dict[str, Any]:
     """What a batch holds beside its queries."""
-    first = document.first.value
-    return {key: first[key] for key in first if key != "queries"} if "queries" in first else {}
+    return _settings(document.first.value)
+
+
+def _settings(batch: dict[str, Any]) -> dict[str, Any]:
+    return {key: batch[key] for key in batch if key != "queries"} if "queries" in batch else {}
 
 
 def records(document: Document) -> Iterator[Record]:
     for record in document:
+        if (own := _settings(record.value)) and own != settings(document):
+            raise record.error("its settings are not the first batch's, so it needs its own file")
         yield from record.children("queries", "query") if "queries" in record.value else [record]
 
 
