@@ -14,7 +14,7 @@ import faiss
 import numpy as np
 
 from benchmarks.timing import run_process
-from semrecall.tuning.collection import open_collection
+from semrecall.tuning.truth.collection import open_collection
 
 
 def semrecall(*arguments):

@@ -17,8 +17,8 @@ import numpy as np
 
 from benchmarks.timing import fresh_seed, ratio_header, ratio_row, run_process
 from semrecall import formats
-from semrecall.tuning.collection import open_collection
-from semrecall.tuning.exact import exact_top_k
+from semrecall.tuning.truth.collection import open_collection
+from semrecall.tuning.truth.exact import exact_top_k
 
 DIMENSIONS, K = 128, 100
 FLAT = """

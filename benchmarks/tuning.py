@@ -19,9 +19,9 @@ import numpy as np
 
 import semrecall
 from semrecall import formats
-from semrecall.tuning.collection import open_collection, with_queries
-from semrecall.tuning.exact import exact_top_k
-from semrecall.tuning.rescoring import exact_scores
+from semrecall.tuning.truth.collection import open_collection, with_queries
+from semrecall.tuning.truth.exact import exact_top_k
+from semrecall.tuning.truth.rescoring import exact_scores
 from tests.harness import PRICED, judge_table
 from tests.loopback import Provider, Reply
 

@@ -5,8 +5,8 @@ import json
 import faiss
 import numpy as np
 
-from semrecall.tuning.collection import Collection
-from semrecall.tuning.ids import RowNumbers
+from semrecall.tuning.truth.collection import Collection
+from semrecall.tuning.truth.ids import RowNumbers
 
 # On so few vectors, threads only wait for each other.
 faiss.omp_set_num_threads(1)

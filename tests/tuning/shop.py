@@ -11,9 +11,9 @@ import pytest
 from semrecall.client import background
 from semrecall.client.display import Display
 from semrecall.store.pgvector.catalog import Address
-from semrecall.tuning.backends.pgvector import PgvectorBackend
-from semrecall.tuning.live_table import read_table
-from semrecall.tuning.sources import Side
+from semrecall.tuning.indexes.pgvector import PgvectorBackend
+from semrecall.tuning.truth.live_table import read_table
+from semrecall.tuning.truth.sources import Side
 from tests.conftest import EXTERNAL
 from tests.postgres import InstalledPostgres, scratch_databases
 

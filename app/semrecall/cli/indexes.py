@@ -16,9 +16,9 @@ from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from semrecall.formats import CandidatesFile
-    from semrecall.tuning.backends.base import Backend
-    from semrecall.tuning.collection import Collection
-    from semrecall.tuning.live_table import Choice, LiveTable
+    from semrecall.tuning.indexes.base import Backend
+    from semrecall.tuning.truth.collection import Collection
+    from semrecall.tuning.truth.live_table import Choice, LiveTable
 
 
 @dataclass(repr=False)
@@ -60,7 +60,7 @@ class Vectors:
         only_with(not self.live.pgvector, "files, not --pgvector", **given)
 
     def collection(self) -> "Collection":
-        from semrecall.tuning.collection import open_collection
+        from semrecall.tuning.truth.collection import open_collection
 
         return open_collection(
             self.folder,
@@ -77,8 +77,8 @@ class Vectors:
     def table(self, k: int | None, to_tune: "Choice | None" = None) -> "LiveTable":
         from semrecall.client.display import Display
         from semrecall.store.pgvector.catalog import Address
-        from semrecall.tuning.live_table import read_table
-        from semrecall.tuning.sources import Source
+        from semrecall.tuning.truth.live_table import read_table
+        from semrecall.tuning.truth.sources import Source
 
         source = Source(self.folder, self.model, self.texts.text_columns)
         asked = source.side("queries", self.texts.queries, self.query_vectors)
@@ -121,7 +121,7 @@ def truth(
     only_with(dataset, "--dataset", **panel, url=service.url)
     only_with(not no_judges, "a dataset that has judges", judge=service.judge)
 
-    from semrecall.tuning.truth_report import check_targets, find_truth
+    from semrecall.tuning.truth.report import check_targets, find_truth
 
     check_targets(output, rescored, rescore)
     run = files.read(rescore) if rescore else None
@@ -196,8 +196,8 @@ def tune(
     from semrecall.client.display import Display
     from semrecall.schemas.batches import Caps
     from semrecall.settings import Settings
-    from semrecall.tuning import study
-    from semrecall.tuning.libraries import check_installed, open_library
+    from semrecall.tuning.indexes.libraries import check_installed, open_library
+    from semrecall.tuning.study.tune import Plan, Storage, tune_index
 
     only_with(judge_missing, "--judge-missing", **vars(caps))
     if labels.qrels and (dataset or judge_missing):
@@ -210,7 +210,7 @@ def tune(
     index, display = search.index or "faiss", Display(True)
     if not vectors.live.pgvector:
         check_installed(index)
-    plan = study.Plan(
+    plan = Plan(
         target=search.target,
         tolerance=o.tolerance_of(search.tolerance),
         draws=search.draws,
@@ -224,7 +224,7 @@ def tune(
 
     def open_index(choose: "Choice") -> "Backend":
         if vectors.live.pgvector:
-            from semrecall.tuning.backends.pgvector import PgvectorBackend
+            from semrecall.tuning.indexes.pgvector import PgvectorBackend
 
             return PgvectorBackend(vectors.table(search.k, choose))
         path = vectors.folder or Path(str(vectors.corpus_vectors or vectors.texts.corpus))
@@ -235,8 +235,8 @@ def tune(
         storage = None
         if not no_store:
             limits = Caps(**vars(caps)) if judge_missing else None
-            storage = study.Storage(stack.enter_context(service.client()), dataset, limits, rubric)
-        result, stopped = study.tune(open_index, plan, storage, display)
+            storage = Storage(stack.enter_context(service.client()), dataset, limits, rubric)
+        result, stopped = tune_index(open_index, plan, storage, display)
     show(result, as_json)
     try:
         service.finish(stopped)

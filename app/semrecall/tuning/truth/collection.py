@@ -16,14 +16,15 @@ from semrecall.formats import BeirFolder, CandidatesFile
 from semrecall.formats.io.files import StrPath
 from semrecall.formats.vectors import Vectors
 from semrecall.inputs.texts import with_texts
-from semrecall.tuning.lengths import lengths
-from semrecall.tuning.sources import Source
+from semrecall.tuning.truth.sources import Source
 
 Metric = Literal["ip", "cosine", "l2"]
 SCORE_KINDS: dict[Metric, ScoreKind] = {"ip": "similarity", "cosine": "similarity", "l2": "l2"}
 
 _UNIT_SAMPLE = 1000
 _UNIT_SLACK = 0.01  # float16 keeps three digits
+# Beyond these, the product of two lengths leaves the range of float32.
+_SHORTEST, _LONGEST = 1e-15, 1e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,3 +157,16 @@ def with_queries(
     rows = np.array(listed or range(len(ids)))
     rows = np.sort(np.random.default_rng(seed).permutation(rows)[:most])
     return replace(collection, queries=collection.queries[rows], query_ids=[ids[r] for r in rows])
+
+
+def lengths(vectors: Vectors, name: Callable[[int], str]) -> Floats:
+    """To float32's precision. `name` says whose vector a row is, for the error about it."""
+    with np.errstate(all="ignore"):
+        single = vectors.astype(np.float32, copy=False)
+        found: Floats = np.sqrt(np.einsum("ij,ij->i", single, single), dtype=np.float64)
+        if (odd := np.flatnonzero(~(found > _SHORTEST))).size:
+            found[odd] = np.linalg.norm(vectors[odd].astype(np.float64), axis=1)
+    for row in np.flatnonzero(~(found < _LONGEST))[:1].tolist():
+        cause = "NaN or infinity" if not np.isfinite(vectors[row]).all() else "too large a value"
+        raise InvalidInputError(f"{name(row)}: its vector holds {cause}")
+    return found

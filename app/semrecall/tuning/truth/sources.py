@@ -14,8 +14,8 @@ from semrecall.formats.io.columns import for_corpus, for_queries
 from semrecall.formats.io.files import InputFile, StrPath, suffix_of
 from semrecall.formats.tools import beir
 from semrecall.formats.vectors import HDF5_SUFFIXES, SUFFIXES, Vectors, read_vectors
-from semrecall.tuning.embedding import Embedding
-from semrecall.tuning.ids import RowNumbers, check_ids
+from semrecall.tuning.truth.embedding import Embedding
+from semrecall.tuning.truth.ids import RowNumbers, check_ids
 
 Role = Literal["corpus", "queries"]
 

@@ -10,9 +10,9 @@ from semrecall.core.picking import Picks, Quality
 from semrecall.core.recall.estimates import MIN_SHARE, too_few_neighbors
 from semrecall.core.recall.tolerant import Tolerance
 from semrecall.core.tuning import Findings
-from semrecall.tuning.backends.base import Backend, Params, Value
-from semrecall.tuning.journal import Journal
-from semrecall.tuning.trial import Trial, to_trial
+from semrecall.tuning.indexes.base import Backend, Params, Value
+from semrecall.tuning.study.journal import Journal
+from semrecall.tuning.study.trial import Trial, to_trial
 
 Semantic = Callable[[Trial], Floats]
 Key = frozenset[tuple[str, Value]]
@@ -22,7 +22,7 @@ def key_of(params: Params) -> Key:
     return frozenset(params.items())
 
 
-class Board:
+class TrialTable:
     def __init__(
         self,
         backend: Backend,

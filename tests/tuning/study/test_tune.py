@@ -11,10 +11,11 @@ from typer.testing import CliRunner
 import semrecall
 from semrecall.cli import app
 from semrecall.client.display import Display
-from semrecall.tuning import buying, libraries
-from semrecall.tuning.backends.base import RankedArrays, Searched, Truth
-from semrecall.tuning.backends.faiss import Faiss
-from semrecall.tuning.study import Plan, run_study
+from semrecall.tuning.indexes import libraries
+from semrecall.tuning.indexes.base import RankedArrays, Searched, Truth
+from semrecall.tuning.indexes.faiss import Faiss
+from semrecall.tuning.study import buying
+from semrecall.tuning.study.tune import Plan, run_study
 from tests.client.common import folder, offline_folder, serve  # noqa: F401
 from tests.harness import PRICED, judge_table
 from tests.loopback import Reply

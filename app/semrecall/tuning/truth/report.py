@@ -10,9 +10,9 @@ from semrecall.core.printing.result import Result
 from semrecall.core.printing.table import Table
 from semrecall.core.scores import ScoreKind
 from semrecall.formats.runs import run_format, save_run
-from semrecall.tuning.collection import Collection
-from semrecall.tuning.neighbors import Neighbors, find_neighbors
-from semrecall.tuning.score_error import ScoreError, rescore
+from semrecall.tuning.truth.collection import Collection
+from semrecall.tuning.truth.neighbors import Neighbors, find_neighbors
+from semrecall.tuning.truth.rescoring import ScoreError, rescore
 
 
 @dataclass(frozen=True, repr=False)

@@ -22,10 +22,10 @@ from semrecall.formats import Candidate, CandidatesFile, Query
 from semrecall.formats.vectors import Vectors
 from semrecall.store.pgvector.catalog import Address, Layout
 from semrecall.store.pgvector.table import Table, open_table
-from semrecall.tuning.collection import Collection, as_queries, check_queries, metric_of
-from semrecall.tuning.ids import check_ids
-from semrecall.tuning.neighbors import DEFAULT_K, Neighbors, cut_to_corpus, find_neighbors
-from semrecall.tuning.sources import Side
+from semrecall.tuning.truth.collection import Collection, as_queries, check_queries, metric_of
+from semrecall.tuning.truth.ids import check_ids
+from semrecall.tuning.truth.neighbors import DEFAULT_K, Neighbors, cut_to_corpus, find_neighbors
+from semrecall.tuning.truth.sources import Side
 
 Choice = Callable[[Collection], Collection]
 

@@ -5,9 +5,9 @@ from importlib.util import find_spec
 
 from semrecall.client.display import Display
 from semrecall.core.errors import InvalidInputError, SetupError
-from semrecall.tuning.backends.base import Backend
-from semrecall.tuning.backends.in_memory import Workbench
-from semrecall.tuning.collection import Collection
+from semrecall.tuning.indexes.base import Backend
+from semrecall.tuning.indexes.in_memory import IndexData
+from semrecall.tuning.truth.collection import Collection
 
 _FAISS_KINDS = {"faiss": ("IVF", "HNSW"), "faiss-ivf": ("IVF",), "faiss-hnsw": ("HNSW",)}
 
@@ -30,11 +30,11 @@ def open_library(
 ) -> Backend:
     check_installed(index)
     with display.progress("Exact search") as update:
-        bench = Workbench(collection, name, k, update)
+        data = IndexData(collection, name, k, update)
     if index == "scann":
-        from semrecall.tuning.backends.scann import Scann
+        from semrecall.tuning.indexes.scann import Scann
 
-        return Scann(bench)
-    from semrecall.tuning.backends.faiss import Faiss
+        return Scann(data)
+    from semrecall.tuning.indexes.faiss import Faiss
 
-    return Faiss(bench, seed, _FAISS_KINDS[index])
+    return Faiss(data, seed, _FAISS_KINDS[index])

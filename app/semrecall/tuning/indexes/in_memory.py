@@ -15,12 +15,11 @@ from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.errors import SetupError
 from semrecall.core.scores import scale_of
-from semrecall.tuning.backends.base import RankedArrays, Truth
-from semrecall.tuning.collection import Collection
-from semrecall.tuning.exact import exact_top_k
-from semrecall.tuning.journal import digest_of
-from semrecall.tuning.neighbors import cut_to_corpus
-from semrecall.tuning.rescoring import exact_scores
+from semrecall.tuning.indexes.base import RankedArrays, Truth, digest_of
+from semrecall.tuning.truth.collection import Collection
+from semrecall.tuning.truth.exact import exact_top_k
+from semrecall.tuning.truth.neighbors import cut_to_corpus
+from semrecall.tuning.truth.rescoring import exact_scores
 
 Float32s = NDArray[np.float32]
 _T = TypeVar("_T")
@@ -38,7 +37,7 @@ _STEP = 1.06
 _TIMED_QUERIES = 200
 
 
-class Workbench:
+class IndexData:
     """The vectors as an index takes them, their truth, and the indexes built so far."""
 
     def __init__(self, collection: Collection, name: str, k: int, progress: Update) -> None:
@@ -125,10 +124,10 @@ class Workbench:
         return cells
 
 
-def preamble(bench: Workbench) -> list[str]:
+def preamble(data: IndexData) -> list[str]:
     """The first lines of the code to paste."""
     lines = ["# corpus and queries are float32 arrays, with one vector a row."]
-    if bench.metric == "cosine":
+    if data.metric == "cosine":
         lines += [
             f"{name} = {name} / np.linalg.norm({name}, axis=1, keepdims=True).clip(1e-30)"
             for name in ("corpus", "queries")
@@ -150,7 +149,7 @@ def in_whole_blocks(sizes: Ints) -> Ints:
     return -(-sizes // _BLOCK) * _BLOCK
 
 
-def rerank_factors(bench: Workbench) -> Sequence[float]:
+def rerank_factors(data: IndexData) -> Sequence[float]:
     """Those that go deeper than k and not beyond the corpus."""
-    depths = {int(bench.k * factor): factor for factor in reversed(RERANK_FACTORS)}
-    return sorted(factor for depth, factor in depths.items() if bench.k < depth <= bench.size)
+    depths = {int(data.k * factor): factor for factor in reversed(RERANK_FACTORS)}
+    return sorted(factor for depth, factor in depths.items() if data.k < depth <= data.size)

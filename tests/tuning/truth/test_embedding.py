@@ -5,9 +5,9 @@ import pytest
 
 from semrecall import InvalidInputError
 from semrecall.judges.local import embedder
-from semrecall.tuning import embedding
-from semrecall.tuning.collection import open_collection
-from semrecall.tuning.exact import exact_top_k
+from semrecall.tuning.truth import embedding
+from semrecall.tuning.truth.collection import open_collection
+from semrecall.tuning.truth.exact import exact_top_k
 
 PASSAGES = [
     "The last train to the airport leaves at midnight.",

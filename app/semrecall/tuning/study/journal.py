@@ -3,7 +3,6 @@
 A study is deterministic, so running it again asks for the same trials and finds them here.
 """
 
-import hashlib
 import json
 import os
 import shutil
@@ -13,22 +12,10 @@ from zipfile import BadZipFile
 import numpy as np
 
 from semrecall.core.errors import SetupError
-from semrecall.tuning.backends.base import Params
-from semrecall.tuning.trial import Trial
+from semrecall.tuning.indexes.base import Params, digest_of
+from semrecall.tuning.study.trial import Trial
 
 _FORMAT = 1
-
-
-def digest_of(*parts: object) -> str:
-    """Of arrays by their contents, and of anything else by its JSON."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            digest.update(repr(part.shape).encode())
-            digest.update(np.ascontiguousarray(part).data)
-        else:
-            digest.update(json.dumps(part, sort_keys=True).encode())
-    return digest.hexdigest()[:24]
 
 
 class Journal:

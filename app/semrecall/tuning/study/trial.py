@@ -14,7 +14,7 @@ from semrecall.core.recall.measurement import Measurement, measure
 from semrecall.core.recall.semantic import semantic_recall
 from semrecall.core.recall.tolerant import Tolerance
 from semrecall.core.votes import Verdicts
-from semrecall.tuning.backends.base import Params, RankedArrays, Searched, Truth
+from semrecall.tuning.indexes.base import Params, RankedArrays, Searched, Truth
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,9 @@ from semrecall.core.data.ids import EMPTY
 from semrecall.core.data.qrels import Kind, Qrels
 from semrecall.core.errors import NotFoundError
 from semrecall.core.picking import NO_PICK, Picks
-from semrecall.tuning.backends.base import Backend, RankedArrays, Truth
-from semrecall.tuning.journal import digest_of
-from semrecall.tuning.labels import Labels
-from semrecall.tuning.trial import Trial
+from semrecall.tuning.indexes.base import Backend, RankedArrays, Truth, digest_of
+from semrecall.tuning.study.labels import Labels
+from semrecall.tuning.study.trial import Trial
 
 _GOALS = ("recall", "semantic", "tolerant", "equal-semantic", "equal-tolerant")
 _SOURCE = "qrels"

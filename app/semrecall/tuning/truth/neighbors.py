@@ -7,8 +7,8 @@ from semrecall.client.display import Display
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.run import Run
 from semrecall.formats import CandidatesFile
-from semrecall.tuning.collection import Collection
-from semrecall.tuning.exact import exact_top_k
+from semrecall.tuning.truth.collection import Collection
+from semrecall.tuning.truth.exact import exact_top_k
 
 DEFAULT_K = 100
 

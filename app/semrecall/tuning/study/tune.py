@@ -1,6 +1,6 @@
 """A whole study on any back end: labels, search, picks, and the stored runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,21 +12,22 @@ from semrecall.core.arrays import Floats
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.picking import EQUAL, METRICS, NO_PICK, RECALL, SEMANTIC
+from semrecall.core.printing.table import percent
+from semrecall.core.printing.tuning import FULL_NAMES
 from semrecall.core.recall.estimates import MIN_SHARE, NO_LABELS, check_share
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance, check_tolerance
 from semrecall.core.tuning import Findings, queries_needed
 from semrecall.core.tuning_report import Setting, Three, Tuning, Two
 from semrecall.schemas.batches import Batch, Caps
-from semrecall.tuning import storing
-from semrecall.tuning.backends.base import Backend
-from semrecall.tuning.board import Board
-from semrecall.tuning.buying import Buyer, stand_in
-from semrecall.tuning.caveats import caveats
-from semrecall.tuning.collection import Collection, with_queries
-from semrecall.tuning.journal import Journal
-from semrecall.tuning.labels import Labels, from_dataset, from_qrels
-from semrecall.tuning.search import Search
-from semrecall.tuning.trial import Trial, measured_against
+from semrecall.tuning.indexes.base import Backend
+from semrecall.tuning.study import storing
+from semrecall.tuning.study.buying import Buyer, rough_semantic
+from semrecall.tuning.study.journal import Journal
+from semrecall.tuning.study.labels import Labels, from_dataset, from_qrels
+from semrecall.tuning.study.search import Search
+from semrecall.tuning.study.trial import Trial, measured_against
+from semrecall.tuning.study.trial_table import TrialTable
+from semrecall.tuning.truth.collection import Collection, with_queries
 
 _NO_MARGIN = "a margin needs two queries"
 
@@ -66,7 +67,7 @@ class Storage:
     rubric: str | None = None
 
 
-def tune(
+def tune_index(
     open_index: Callable[[Callable[[Collection], Collection]], Backend],
     plan: Plan,
     storage: Storage | None,
@@ -131,8 +132,8 @@ def run_study(
         journal = Journal(plan.journals, backend.name, backend.fingerprint, plan.tolerance)
         if kept := len(journal):
             display.say(f"Resuming: {kept:,} trials are kept from an earlier run.")
-    semantic = stand_in if buyer else labels.semantic if labels else _unlabelled
-    board = Board(
+    semantic = rough_semantic if buyer else labels.semantic if labels else _unlabelled
+    table = TrialTable(
         backend,
         journal,
         semantic,
@@ -142,17 +143,17 @@ def run_study(
         min_share=plan.min_share,
     )
     with display.progress("Tuning") as update:
-        Search(board, update).run(plan.draws, plan.seed)
+        Search(table, update).run(plan.draws, plan.seed)
     if buyer and labels:
-        labels = buyer.settle(board, labels)
+        labels = buyer.settle(table, labels)
 
-    findings = board.findings()
+    findings = table.findings()
     settings = _settings(
-        board, findings, (storage.client, dataset) if storage and dataset else None
+        table, findings, (storage.client, dataset) if storage and dataset else None
     )
-    result = _result(board, findings, settings, plan, labels, dataset)
+    result = _result(table, findings, settings, plan, labels, dataset)
     result.notes.extend(
-        [*caveats(result), *backend.notes, *_label_notes(board, labels, bool(buyer))]
+        [*_caveats(result), *backend.notes, *_label_notes(table, labels, bool(buyer))]
     )
     result.notes.extend(buyer.notes() if buyer else ())
     if dataset:
@@ -180,10 +181,10 @@ def _new_dataset(backend: Backend, plan: Plan, storage: Storage, labels: Labels 
 
 
 def _settings(
-    board: Board, findings: Findings, store: tuple[Client, str] | None
+    table: TrialTable, findings: Findings, store: tuple[Client, str] | None
 ) -> dict[int, Setting]:
-    backend, shown = board.backend, findings.worth_showing()
-    names = storing.run_names(backend, board.target, shown, findings.picks)
+    backend, shown = table.backend, findings.worth_showing()
+    names = storing.run_names(backend, table.target, shown, findings.picks)
     settings = {
         number: Setting(
             params=dict(trial.params),
@@ -195,39 +196,39 @@ def _settings(
             code=backend.code(trial.params),
             run=names[number] if store else None,
         )
-        for number, trial in ((number, board.trials[number]) for number in shown)
+        for number, trial in ((number, table.trials[number]) for number in shown)
     }
     if store:
-        runs = {name: (board.trials[n], settings[n].latency_ms) for n, name in names.items()}
-        storing.store_runs(*store, backend, board.target, runs)
+        runs = {name: (table.trials[n], settings[n].latency_ms) for n, name in names.items()}
+        storing.store_runs(*store, backend, table.target, runs)
     return settings
 
 
 def _result(
-    board: Board,
+    table: TrialTable,
     findings: Findings,
     settings: dict[int, Setting],
     plan: Plan,
     labels: Labels | None,
     dataset: str | None,
 ) -> Tuning:
-    truth, picked = board.backend.truth, findings.picks.trial[:, 0]
+    truth, picked = table.backend.truth, findings.picks.trial[:, 0]
     exact = measured_against(truth, truth.top, plan.tolerance)
-    for_recall = board.trials[picked[RECALL]]
+    for_recall = table.trials[picked[RECALL]]
     unlabelled = for_recall.semantic(labels.verdicts)[1] if labels else NO_LABELS
-    if not unlabelled and (why := board.too_few_neighbors(for_recall)):
+    if not unlabelled and (why := table.too_few_neighbors(for_recall)):
         unlabelled = f"it is undecided: {why}. To pick all the same, lower --min-share"
     causes = zip((None, unlabelled, exact.no_tolerant_recall), picked, strict=False)
     reasons = Three(*((why or _NO_MARGIN) if trial == NO_PICK else None for why, trial in causes))
     queries = findings.queries()
     return Tuning(
-        index=board.backend.name,
-        language=board.backend.language,
+        index=table.backend.name,
+        language=table.backend.language,
         k=truth.top.ids.shape[1],
         target=plan.target,
         tolerance=exact.tolerance,
         seed=plan.seed,
-        trials=len(board.trials),
+        trials=len(table.trials),
         queries=queries,
         too_few_queries=Three(*(0 < count < queries_needed(plan.target) for count in queries)),
         reasons=reasons,
@@ -240,13 +241,41 @@ def _result(
     )
 
 
-def _label_notes(board: Board, labels: Labels | None, bought: bool) -> list[str]:
+def _label_notes(table: TrialTable, labels: Labels | None, bought: bool) -> list[str]:
     if labels is None:
         return ["For Semantic Recall, give --qrels, --dataset or --judge-missing."]
     if labels.complete:
         return [labels.note]
-    known = int((~np.isnan(board.quality.mean[:, SEMANTIC, 0])).sum())
+    known = int((~np.isnan(table.quality.mean[:, SEMANTIC, 0])).sum())
     return [
         f"{labels.note} They settle the Semantic Recall of {known:,} trials, and only those can "
         f"be picked for it.{'' if bought else ' --judge-missing buys what the picks need.'}"
     ]
+
+
+def _caveats(tuning: Tuning) -> Iterator[str]:
+    target, short = percent(tuning.target), []
+    few = zip(FULL_NAMES, tuning.queries, tuning.too_few_queries, strict=True)
+    if counts := [f"{queries:,} for {name}" for name, queries, too_few in few if too_few]:
+        yield (
+            f"Too few queries: {', '.join(counts)}. A target of {target} needs at least "
+            f"{queries_needed(tuning.target):,}, so a pick may have won by luck."
+        )
+    for metric, (name, pick) in enumerate(zip(FULL_NAMES, tuning.best, strict=True)):
+        if pick is None:
+            continue
+        mean, held_out = [*pick.in_sample][metric], [*pick.held_out][metric]
+        if not pick.reached:
+            yield (
+                f"{target} {name} is out of reach: no trial has it with the margin. The nearest, "
+                f"which is shown, has {mean:.4f}."
+            )
+        elif held_out is not None and held_out < tuning.target:
+            yield f"On held-out queries, tuning for {name} gave {held_out:.4f}, under the target."
+        if pick.short_queries:
+            short.append(f"{pick.short_queries:,} under the pick for {name}")
+    if short:
+        yield f"Queries for which the index returns fewer than {tuning.k} rows: {', '.join(short)}."
+    for name, saving in zip(FULL_NAMES[1:], tuning.savings.at_equal_quality, strict=True):
+        if saving.saving and (ends := saving.held_out_difference_ci95) and ends[1] < 0:
+            yield f"The saving at equal quality costs some {name} on held-out queries."

@@ -8,9 +8,9 @@ import pytest
 
 import semrecall
 from semrecall.client.display import Display
-from semrecall.tuning.libraries import open_library
-from semrecall.tuning.rescoring import exact_scores
-from semrecall.tuning.trial import to_trial
+from semrecall.tuning.indexes.libraries import open_library
+from semrecall.tuning.study.trial import to_trial
+from semrecall.tuning.truth.rescoring import exact_scores
 from tests.tuning import made_up
 
 needs_scann = pytest.mark.skipif(not find_spec("scann"), reason="ScaNN has no wheel here")

@@ -3,11 +3,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from semrecall import InvalidInputError
-from semrecall.tuning import exact
-from semrecall.tuning.collection import Collection
-from semrecall.tuning.exact import exact_top_k
-from semrecall.tuning.ids import RowNumbers
-from semrecall.tuning.rescoring import exact_scores
+from semrecall.tuning.truth import exact
+from semrecall.tuning.truth.collection import Collection
+from semrecall.tuning.truth.exact import exact_top_k
+from semrecall.tuning.truth.ids import RowNumbers
+from semrecall.tuning.truth.rescoring import exact_scores
 
 METRICS = ["ip", "cosine", "l2"]
 

@@ -11,8 +11,8 @@ from semrecall.core.data.qrels import Qrels, relevance_of
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.table import percent
 from semrecall.core.votes import UNDECIDED, Verdicts
-from semrecall.tuning.backends.base import Truth
-from semrecall.tuning.trial import Trial
+from semrecall.tuning.indexes.base import Truth
+from semrecall.tuning.study.trial import Trial
 
 _MOST_UNLISTED = 0.02
 """Two exact searches differ at the cut, by ties and rounding."""

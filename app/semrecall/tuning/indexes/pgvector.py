@@ -13,10 +13,10 @@ from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.printing.table import listing
 from semrecall.store.pgvector.table import Answer
-from semrecall.tuning.backends.base import Choose, Params, RankedArrays, Searched, Truth
-from semrecall.tuning.ids import rows_of
-from semrecall.tuning.live_table import LiveTable, snapshot
-from semrecall.tuning.rescoring import exact_scores
+from semrecall.tuning.indexes.base import Choose, Params, RankedArrays, Searched, Truth
+from semrecall.tuning.truth.ids import rows_of
+from semrecall.tuning.truth.live_table import LiveTable, snapshot
+from semrecall.tuning.truth.rescoring import exact_scores
 
 
 @dataclass(frozen=True)

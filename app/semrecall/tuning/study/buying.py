@@ -14,17 +14,17 @@ from semrecall.core.data.run import Run
 from semrecall.core.picking import NO_PICK, RECALL, SEMANTIC, TOLERANT
 from semrecall.core.printing.table import dollars
 from semrecall.schemas.batches import Batch, Caps
-from semrecall.tuning.backends.base import RankedArrays, Truth
-from semrecall.tuning.board import Board
-from semrecall.tuning.labels import Labels, from_dataset
-from semrecall.tuning.trial import Trial
+from semrecall.tuning.indexes.base import RankedArrays, Truth
+from semrecall.tuning.study.labels import Labels, from_dataset
+from semrecall.tuning.study.trial import Trial
+from semrecall.tuning.study.trial_table import TrialTable
 
 _BAND = 0.85
 """A round looks at trials that cost down to this share of the cheapest that passes."""
 _TRIALS_A_ROUND = 4
 
 
-def stand_in(trial: Trial) -> Floats:
+def rough_semantic(trial: Trial) -> Floats:
     """Steers the search to cheaper settings while there are no labels. It is never reported."""
     return 1 - (1 - trial.recall) / 2
 
@@ -45,22 +45,22 @@ class Buyer:
             **self._caps.for_request(),
         )
 
-    def settle(self, board: Board, labels: Labels) -> Labels:
-        frontier = picking.frontier(board.costs, board.quality.mean[:, RECALL, 0])
-        asked: Bools = np.zeros(len(board.costs), np.bool_)
-        wanted = np.unique(board.picks().trial[[RECALL, TOLERANT]])
+    def settle(self, table: TrialTable, labels: Labels) -> Labels:
+        frontier = picking.frontier(table.costs, table.quality.mean[:, RECALL, 0])
+        asked: Bools = np.zeros(len(table.costs), np.bool_)
+        wanted = np.unique(table.picks().trial[[RECALL, TOLERANT]])
         while len(wanted := wanted[wanted != NO_PICK]):
             asked[wanted] = True
-            self._buy([board.trials[number] for number in wanted])
+            self._buy([table.trials[number] for number in wanted])
             labels = from_dataset(self._truth, self._client, self._dataset)
-            board.rescore(labels.semantic)
+            table.rescore(labels.semantic)
             # Some failed labels need not end it. A pause or a cancellation does.
             if self.stopped and self.stopped.status != "partial":
                 break
-            unknown = np.isnan(board.quality.mean[:, SEMANTIC, 0])
-            wanted = _next_round(board, frontier, unknown & ~asked)
+            unknown = np.isnan(table.quality.mean[:, SEMANTIC, 0])
+            wanted = _next_round(table, frontier, unknown & ~asked)
         made_up_for = self.stopped and self.batches[-1].status == "done"
-        if made_up_for and not np.isnan(board.quality.mean[asked, SEMANTIC, 0]).any():
+        if made_up_for and not np.isnan(table.quality.mean[asked, SEMANTIC, 0]).any():
             self.stopped = None
         return labels
 
@@ -99,18 +99,18 @@ class Buyer:
         return self._truth.by_id(RankedArrays(np.where(found, self._truth.top.ids, EMPTY)))
 
 
-def _next_round(board: Board, frontier: Ints, is_open: Bools) -> Ints:
+def _next_round(table: TrialTable, frontier: Ints, is_open: Bools) -> Ints:
     """Frontier trials just cheaper than a pick, or else just dearer than all that have failed."""
-    picks, costs = board.picks(), board.costs[frontier]
+    picks, costs = table.picks(), table.costs[frontier]
     if (picks.trial[SEMANTIC] == NO_PICK).all():
         return frontier[:0]
     if not picks.reached[SEMANTIC].all():
-        dearer = costs > board.costs[picks.trial[SEMANTIC]].max()
+        dearer = costs > table.costs[picks.trial[SEMANTIC]].max()
         untried: Ints = frontier[dearer & is_open[frontier]]
         if len(untried):
             return untried[:_TRIALS_A_ROUND]
     near = np.zeros(len(frontier), np.bool_)
-    for cost in board.costs[picks.trial[SEMANTIC][picks.reached[SEMANTIC]]]:
+    for cost in table.costs[picks.trial[SEMANTIC][picks.reached[SEMANTIC]]]:
         below = costs[costs < cost]
         near |= (costs < cost) & (costs >= min(_BAND * cost, below.max(initial=0)))
-    return picking.spread(frontier[near & is_open[frontier]], board.costs, _TRIALS_A_ROUND)
+    return picking.spread(frontier[near & is_open[frontier]], table.costs, _TRIALS_A_ROUND)

@@ -16,10 +16,9 @@ from scann.partitioning.partitioner_pb2 import SerializedPartitioner
 
 from semrecall.core.arrays import Ints
 from semrecall.core.data.ids import EMPTY
-from semrecall.tuning.backends import in_memory
-from semrecall.tuning.backends.base import Choose, Params, Searched
-from semrecall.tuning.backends.in_memory import CODEBOOK_SIZE, FLOAT_BYTES, Workbench
-from semrecall.tuning.journal import digest_of
+from semrecall.tuning.indexes import in_memory
+from semrecall.tuning.indexes.base import Choose, Params, Searched, digest_of
+from semrecall.tuning.indexes.in_memory import CODEBOOK_SIZE, FLOAT_BYTES, IndexData
 
 _TYPE_BYTES = {"INT8": 1, "BFLOAT16": 2, "FLOAT32": 4}
 _DIMENSIONS_A_BLOCK = (8, 6, 4, 3, 2)
@@ -40,16 +39,16 @@ class Scann:
     name = "ScaNN"
     language = "Python"
 
-    def __init__(self, bench: Workbench) -> None:
-        self.truth, self.notes = bench.truth, bench.notes
-        self.fingerprint: str | None = digest_of(bench.digest, version("scann"))
-        self._bench = bench
-        self._distance = "squared_l2" if bench.metric == "l2" else "dot_product"
-        self._leaves = bench.partition_counts()
-        lengths = np.sqrt(np.einsum("ij,ij->i", bench.corpus, bench.corpus))
-        self._on_sphere = bench.metric != "l2" and bool(np.allclose(lengths, 1, atol=0.01))
-        trainable = bench.size >= in_memory.FEWEST_FOR_CODEBOOKS
-        self._blocks = [n for n in _DIMENSIONS_A_BLOCK if trainable and 2 * n <= bench.dimensions]
+    def __init__(self, data: IndexData) -> None:
+        self.truth, self.notes = data.truth, data.notes
+        self.fingerprint: str | None = digest_of(data.digest, version("scann"))
+        self._data = data
+        self._distance = "squared_l2" if data.metric == "l2" else "dot_product"
+        self._leaves = data.partition_counts()
+        lengths = np.sqrt(np.einsum("ij,ij->i", data.corpus, data.corpus))
+        self._on_sphere = data.metric != "l2" and bool(np.allclose(lengths, 1, atol=0.01))
+        trainable = data.size >= in_memory.FEWEST_FOR_CODEBOOKS
+        self._blocks = [n for n in _DIMENSIONS_A_BLOCK if trainable and 2 * n <= data.dimensions]
 
     def family(self, choose: Choose) -> Params:
         leaves = {"num_leaves": choose("leaves", self._leaves)}
@@ -57,10 +56,10 @@ class Scann:
         if isinstance(scoring := choose("scoring", scorings), str):
             return {**leaves, "quantize": scoring}
         hashed = {**leaves, "dimensions_per_block": scoring}
-        factors = in_memory.rerank_factors(self._bench)
+        factors = in_memory.rerank_factors(self._data)
         if not factors or not (store := choose("reorder", ["", "INT8", "BFLOAT16"])):
             return hashed
-        depth = int(self._bench.k * choose("depth", factors))
+        depth = int(self._data.k * choose("depth", factors))
         return {**hashed, "reorder": store, "pre_reorder_num_neighbors": depth}
 
     def first_families(self) -> Iterable[Params]:
@@ -71,8 +70,8 @@ class Scann:
         return "leaves_to_search", in_memory.steps_up_to(int(family["num_leaves"]))
 
     def search(self, params: Params) -> Searched:
-        built, dimensions = self._built(params), self._bench.dimensions
-        rows, scores = built.searcher.search_batched(self._bench.queries, **_knobs(params))
+        built, dimensions = self._built(params), self._data.dimensions
+        rows, scores = built.searcher.search_batched(self._data.queries, **_knobs(params))
         # ScaNN pads a short list with row 0.
         hits = np.where(np.isnan(scores), EMPTY, rows.astype(np.int64))
 
@@ -89,11 +88,11 @@ class Scann:
         reranked = np.minimum(scanned, int(params.get("pre_reorder_num_neighbors", 0))).mean()
         read += reranked * dimensions * _TYPE_BYTES.get(str(params.get("reorder")), 0)
         counts = {"vectors_scanned": scanned.mean(), "vectors_reranked": reranked}
-        return Searched(self._bench.rescored(hits), read, counts)
+        return Searched(self._data.rescored(hits), read, counts)
 
     def latency_ms(self, params: Params) -> float:
         searcher, knobs = self._built(params).searcher, _knobs(params)
-        return self._bench.latency_ms(lambda query: searcher.search(query[0], **knobs))
+        return self._data.latency_ms(lambda query: searcher.search(query[0], **knobs))
 
     def code(self, params: Params) -> str:
         def shown(name: str, value: object) -> str:
@@ -101,9 +100,9 @@ class Scann:
 
         lines = [
             "import scann",
-            *in_memory.preamble(self._bench),
+            *in_memory.preamble(self._data),
             "searcher = (",
-            f'    scann.scann_ops_pybind.builder(corpus, {self._bench.k}, "{self._distance}")',
+            f'    scann.scann_ops_pybind.builder(corpus, {self._data.k}, "{self._distance}")',
             *(
                 f"    .{method}({', '.join(shown(*pair) for pair in arguments.items())})"
                 for method, arguments in self._calls(params)
@@ -135,17 +134,17 @@ class Scann:
     def _built(self, params: Params) -> _Built:
         key = frozenset((name, v) for name, v in params.items() if name not in _SEARCH_TIME)
         whole = _TYPE_BYTES.get(str(params.get("quantize", params.get("reorder"))), 0)
-        size = (whole + 1) * self._bench.dimensions
-        return self._bench.built(key, lambda: self._build(params), size)
+        size = (whole + 1) * self._data.dimensions
+        return self._data.built(key, lambda: self._build(params), size)
 
     def _build(self, params: Params) -> _Built:
-        builder = scann.scann_ops_pybind.builder(self._bench.corpus, self._bench.k, self._distance)
+        builder = scann.scann_ops_pybind.builder(self._data.corpus, self._data.k, self._distance)
         for method, arguments in self._calls(params):
             getattr(builder, method)(**arguments)
         with _without_logs():
             searcher = builder.build()
         if params["num_leaves"] == 1:
-            return _Built(searcher, np.full((len(self._bench.queries), 1), self._bench.size))
+            return _Built(searcher, np.full((len(self._data.queries), 1), self._data.size))
         return _Built(searcher, self._leaf_sizes(searcher))
 
     def _leaf_sizes(self, searcher: Any) -> Ints:
@@ -157,7 +156,7 @@ class Scann:
                 Path(folder, "serialized_partitioner.pb").read_bytes()
             )
         centres = np.array([c.dimension for c in tree.kmeans.kmeans_tree.root.centers], np.float32)
-        closeness = self._bench.queries @ centres.T
+        closeness = self._data.queries @ centres.T
         if self._distance == "squared_l2":
             closeness -= (centres**2).sum(axis=1) / 2
         sizes: Ints = np.bincount(leaf_of, minlength=len(centres))[np.argsort(-closeness, axis=1)]

@@ -17,8 +17,8 @@ import numpy as np
 from semrecall.client.display import Update
 from semrecall.core.arrays import Floats
 from semrecall.core.picking import METRICS, NO_PICK, Picks
-from semrecall.tuning.backends.base import Params, Value
-from semrecall.tuning.board import Board, Key, key_of
+from semrecall.tuning.indexes.base import Params, Value
+from semrecall.tuning.study.trial_table import Key, TrialTable, key_of
 
 if TYPE_CHECKING:
     import optuna
@@ -78,20 +78,20 @@ class _Family:
 
 
 class Search:
-    def __init__(self, board: Board, update: Update) -> None:
-        self._board, self._update = board, update
+    def __init__(self, table: TrialTable, update: Update) -> None:
+        self._table, self._update = table, update
         self._families: dict[Key, _Family] = {}
         self._done, self._total = 0, 0
 
     def run(self, draws: int, seed: int) -> None:
         plainest = self._drawn(lambda name, size: 0)
-        starts = [*self._board.backend.first_families()] or [plainest.params]
+        starts = [*self._table.backend.first_families()] or [plainest.params]
         self._total = len(starts) + (draws if plainest.places else 0) + 1
         for params in starts:
             self._sweep(params, to_the_bottom=True)
             self._done += 1
         if plainest.places:
-            known = self._board.picks().trial[:, 0] != NO_PICK
+            known = self._table.picks().trial[:, 0] != NO_PICK
             metrics = [metric for metric in METRICS if known[metric]]
             self._climb(self._draw(metrics, draws, seed), metrics)
         while bracket := self._most_promising():
@@ -115,7 +115,7 @@ class Search:
             asked = studies[turn].ask()
             draw = self._drawn(partial(_suggested, asked))
             drawn[key_of(draw.params)] = draw
-            family, slack = self._sweep(draw.params), self._board.picks().slack
+            family, slack = self._sweep(draw.params), self._table.picks().slack
             studies[turn].tell(asked, self._price(family, slack[:, turn, 0]))
             for metric in set(metrics) - {turn}:
                 studies[metric].add_trial(
@@ -141,7 +141,7 @@ class Search:
                 self._done += 1
 
     def _leaders(self, drawn: dict[Key, _Draw], metrics: list[int]) -> Iterator[Key]:
-        slack = self._board.picks().slack
+        slack = self._table.picks().slack
         for metric in metrics:
             prices = {key: self._price(self._families[key], slack[:, metric, 0]) for key in drawn}
             yield from sorted(prices, key=prices.__getitem__)[:_LEADERS]
@@ -153,41 +153,41 @@ class Search:
             places[name], sizes[name] = place(name, len(values)), len(values)
             return values[places[name]]
 
-        return _Draw(self._board.backend.family(choose), places, sizes)
+        return _Draw(self._table.backend.family(choose), places, sizes)
 
     def _sweep(self, params: Params, to_the_bottom: bool = False) -> _Family:
         """From the middle of the knob's range: up while that could win, and down while it does."""
         if key_of(params) not in self._families:
-            family = _Family(params, *self._board.backend.knob(params))
+            family = _Family(params, *self._table.backend.knob(params))
             self._families[key_of(params)] = family
             rungs = family.rungs()
             middle = len(rungs) // 2
             for at in rungs[middle:]:
-                trial, picks = self._try(family, at), self._board.picks()
-                cheaper = self._board.costs[trial] < self._to_beat(picks)
+                trial, picks = self._try(family, at), self._table.picks()
+                cheaper = self._table.costs[trial] < self._to_beat(picks)
                 if not (cheaper & ~(picks.slack[trial] >= 0)).any():
                     break
             trial = family.tried[rungs[middle]]
             for at in reversed(rungs[:middle]):
-                if not (to_the_bottom or (self._board.picks().slack[trial] >= 0).any()):
+                if not (to_the_bottom or (self._table.picks().slack[trial] >= 0).any()):
                     break
                 trial = self._try(family, at)
         return self._families[key_of(params)]
 
     def _try(self, family: _Family, at: int) -> int:
-        self._update(self._done, self._total, f"{len(self._board.trials):,} trials")
-        family.tried[at] = self._board.run({**family.params, family.knob: family.steps[at]})
+        self._update(self._done, self._total, f"{len(self._table.trials):,} trials")
+        family.tried[at] = self._table.run({**family.params, family.knob: family.steps[at]})
         return family.tried[at]
 
     def _to_beat(self, picks: Picks) -> Floats:
         """Goals × parts: the cost of the pick, and nothing for a goal that has no figures."""
-        cost = np.where(picks.reached, self._board.costs[picks.trial], np.inf)
+        cost = np.where(picks.reached, self._table.costs[picks.trial], np.inf)
         return np.where(picks.trial == NO_PICK, 0, cost)
 
     def _price(self, family: _Family, slack: Floats) -> float:
         """The logarithm of about what it must read to meet a goal, given each trial's slack."""
-        trials, allowed = family.trials(), max(1 - self._board.target, 1e-3)
-        logs = np.log1p(self._board.costs[trials])
+        trials, allowed = family.trials(), max(1 - self._table.target, 1e-3)
+        logs = np.log1p(self._table.costs[trials])
         slack = np.nan_to_num(slack[trials], nan=-1)
         if not (slack >= 0).any():
             return float((logs + _SHORTFALL_POWER * np.log1p(-slack / allowed)).min())
@@ -205,7 +205,7 @@ class Search:
         ]
         if not gaps:
             return None
-        picks, costs = self._board.picks(), self._board.costs[:, None, None]
+        picks, costs = self._table.picks(), self._table.costs[:, None, None]
         lows, highs = np.array([(f.tried[low], f.tried[high]) for f, low, high in gaps]).T
         below, above = picks.slack[lows], picks.slack[highs]
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -18,9 +18,8 @@ from semrecall.client.display import Update
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.errors import InvalidInputError
-from semrecall.tuning.collection import Collection, check_unit
-from semrecall.tuning.lengths import lengths
-from semrecall.tuning.rescoring import pair_scores
+from semrecall.tuning.truth.collection import Collection, check_unit, lengths
+from semrecall.tuning.truth.rescoring import pair_scores
 
 Singles = NDArray[np.float32]
 

@@ -12,10 +12,9 @@ import numpy as np
 
 from semrecall.core.arrays import Ints, count
 from semrecall.core.data.ids import EMPTY
-from semrecall.tuning.backends import in_memory
-from semrecall.tuning.backends.base import Choose, Params, Searched
-from semrecall.tuning.backends.in_memory import CODEBOOK_SIZE, FLOAT_BYTES, Float32s, Workbench
-from semrecall.tuning.journal import digest_of
+from semrecall.tuning.indexes import in_memory
+from semrecall.tuning.indexes.base import Choose, Params, Searched, digest_of
+from semrecall.tuning.indexes.in_memory import CODEBOOK_SIZE, FLOAT_BYTES, Float32s, IndexData
 
 _SCALAR_BITS = {"SQ4": 4, "SQ6": 6, "SQ8": 8, "SQfp16": 16, "Flat": 32}
 _DIMENSIONS_A_CODE = (12, 8, 6, 4, 2)
@@ -28,19 +27,19 @@ _UNTYPED: Any = faiss
 class Faiss:
     language = "Python"
 
-    def __init__(self, bench: Workbench, seed: int, kinds: Sequence[str]) -> None:
+    def __init__(self, data: IndexData, seed: int, kinds: Sequence[str]) -> None:
         """`kinds` holds IVF, HNSW or both. A seed of 0 leaves FAISS its own."""
         self.name = f"FAISS {kinds[0]}" if len(kinds) == 1 else "FAISS"
-        self.truth, self.notes = bench.truth, bench.notes
-        self.fingerprint: str | None = digest_of(bench.digest, faiss.__version__, seed)
-        self._bench, self._seed, self._kinds = bench, seed, kinds
-        self._metric = "METRIC_L2" if bench.metric == "l2" else "METRIC_INNER_PRODUCT"
-        self._lists = bench.partition_counts()
+        self.truth, self.notes = data.truth, data.notes
+        self.fingerprint: str | None = digest_of(data.digest, faiss.__version__, seed)
+        self._data, self._seed, self._kinds = data, seed, kinds
+        self._metric = "METRIC_L2" if data.metric == "l2" else "METRIC_INNER_PRODUCT"
+        self._lists = data.partition_counts()
         self._centroids: dict[tuple[int, int], Float32s] = {}
-        halves = np.finfo(np.float16).max > max(bench.corpus.max(), -bench.corpus.min())
+        halves = np.finfo(np.float16).max > max(data.corpus.max(), -data.corpus.min())
         self._nearly_exact = "SQfp16" if halves else "Flat"
-        trainable = bench.size >= in_memory.FEWEST_FOR_CODEBOOKS
-        self._products = [n for n in _DIMENSIONS_A_CODE if trainable and 2 * n <= bench.dimensions]
+        trainable = data.size >= in_memory.FEWEST_FOR_CODEBOOKS
+        self._products = [n for n in _DIMENSIONS_A_CODE if trainable and 2 * n <= data.dimensions]
 
     def family(self, choose: Choose) -> Params:
         if choose("kind", self._kinds) == "IVF":
@@ -53,7 +52,7 @@ class Faiss:
         # Re-ranking helps only with finer codes than those that were scanned.
         bits = _SCALAR_BITS.get(str(code), 0)
         finer = [name for name in ("SQ8", self._nearly_exact) if _SCALAR_BITS[name] > bits]
-        if not finer or not (factors := in_memory.rerank_factors(self._bench)):
+        if not finer or not (factors := in_memory.rerank_factors(self._data)):
             return {"index": base}
         if not (store := choose("rerank", ["", "SQ8", self._nearly_exact])):
             return {"index": base}
@@ -70,11 +69,11 @@ class Faiss:
     def knob(self, family: Params) -> tuple[str, Sequence[int]]:
         if lists := re.search(r"IVF(\d+)", str(family["index"])):
             return "nprobe", in_memory.steps_up_to(int(lists[1]))
-        k = self._bench.k
-        return "efSearch", in_memory.steps_up_to(min(16 * k + 256, self._bench.size), 1 + k // 16)
+        k = self._data.k
+        return "efSearch", in_memory.steps_up_to(min(16 * k + 256, self._data.size), 1 + k // 16)
 
     def search(self, params: Params) -> Searched:
-        queries, k = self._bench.queries, self._bench.k
+        queries, k = self._data.queries, self._data.k
         base, store, index = self._parts(params)
         _UNTYPED.cvar.hnsw_stats.reset()
         _, rows = index.search(queries, k)
@@ -90,28 +89,28 @@ class Faiss:
         reranked = float(candidates.mean())
         read += reranked * (store.code_size if depth else 0)
         counts = {"vectors_scanned": scanned, "vectors_reranked": reranked}
-        return Searched(self._bench.rescored(rows), read, counts)
+        return Searched(self._data.rescored(rows), read, counts)
 
     def latency_ms(self, params: Params) -> float:
         *_, index = self._parts(params)
         threads = faiss.omp_get_max_threads()
         faiss.omp_set_num_threads(1)
         try:
-            return self._bench.latency_ms(lambda query: index.search(query, self._bench.k))
+            return self._data.latency_ms(lambda query: index.search(query, self._data.k))
         finally:
             faiss.omp_set_num_threads(threads)
 
     def code(self, params: Params) -> str:
-        made = f'{self._bench.dimensions}, "{params["index"]}", faiss.{self._metric}'
+        made = f'{self._data.dimensions}, "{params["index"]}", faiss.{self._metric}'
         lines = [
             "import faiss",
-            *in_memory.preamble(self._bench),
+            *in_memory.preamble(self._data),
             f"index = faiss.index_factory({made})",
             *([self._seeding(params)] if self._seed else []),
             "index.train(corpus)",
             "index.add(corpus)",
             f'faiss.ParameterSpace().set_index_parameters(index, "{_knobs(params)}")',
-            f"scores, rows = index.search(queries, {self._bench.k})",
+            f"scores, rows = index.search(queries, {self._data.k})",
         ]
         return "\n".join(lines)
 
@@ -125,8 +124,8 @@ class Faiss:
         """A number stands for 4-bit product codes of so many dimensions each."""
         if isinstance(code, str):
             return f"IVF{lists},{code}"
-        codes = -(-self._bench.dimensions // code)
-        padding = f"Pad{codes * code}," if self._bench.dimensions % code else ""
+        codes = -(-self._data.dimensions // code)
+        padding = f"Pad{codes * code}," if self._data.dimensions % code else ""
         return f"{padding}IVF{lists},PQ{codes}x4fsr"
 
     def _parts(self, params: Params) -> tuple[Any, Any, Any]:
@@ -140,12 +139,12 @@ class Faiss:
     def _index(self, factory: str, beside: str) -> Any:
         bits = _SCALAR_BITS.get(factory.rpartition(",")[2], 2)
         overhead = 2 * _LINKS[-1] * _LINK_BYTES if "HNSW" in factory else 8
-        size = self._bench.dimensions * bits // 8 + overhead
-        return self._bench.built(factory, lambda: self._build(factory), size, beside)
+        size = self._data.dimensions * bits // 8 + overhead
+        return self._data.built(factory, lambda: self._build(factory), size, beside)
 
     def _build(self, factory: str) -> Any:
         metric = getattr(faiss, self._metric)
-        index: Any = faiss.index_factory(self._bench.dimensions, factory, metric)
+        index: Any = faiss.index_factory(self._data.dimensions, factory, metric)
         if self._seed and "HNSW" in factory:
             index.hnsw.rng = _UNTYPED.RandomGenerator(self._seed)
         ivf = faiss.try_extract_index_ivf(index)
@@ -154,8 +153,8 @@ class Faiss:
             # k-means takes most of a build, and training skips it for a full quantizer.
             if (ivf.nlist, ivf.d) in self._centroids:
                 ivf.quantizer.add(self._centroids[ivf.nlist, ivf.d])
-        index.train(self._bench.corpus)
-        index.add(self._bench.corpus)
+        index.train(self._data.corpus)
+        index.add(self._data.corpus)
         if ivf is not None:
             self._centroids[ivf.nlist, ivf.d] = ivf.quantizer.reconstruct_n()
         return index
@@ -163,7 +162,7 @@ class Faiss:
     def _ivf_cost(self, index: Any) -> tuple[float, Ints]:
         """The mean of the bytes read, and how many vectors each query scanned."""
         ivf: Any = faiss.downcast_index(faiss.extract_index_ivf(index))
-        padded = np.pad(self._bench.queries, ((0, 0), (0, ivf.d - self._bench.dimensions)))
+        padded = np.pad(self._data.queries, ((0, 0), (0, ivf.d - self._data.dimensions)))
         probed = ivf.quantizer.assign(padded, ivf.nprobe)
         sizes = np.array([ivf.invlists.list_size(n) for n in range(ivf.nlist)])
         scanned = sizes[probed].sum(axis=1)
@@ -172,12 +171,12 @@ class Faiss:
             return centroids + float(scanned.mean()) * ivf.code_size, scanned
         codes = float(in_memory.in_whole_blocks(sizes)[probed].sum(axis=1).mean()) * ivf.M2 / 2
         # Distances between residuals need a table of their own for each list.
-        tables = ivf.d + (ivf.nprobe * ivf.M if self._bench.metric == "l2" else 0)
+        tables = ivf.d + (ivf.nprobe * ivf.M if self._data.metric == "l2" else 0)
         return centroids + tables * CODEBOOK_SIZE * FLOAT_BYTES + codes, scanned
 
     def _graph_cost(self, index: Any) -> tuple[float, float]:
         """Bytes and vectors for a query of the last search. Each hop reads one node's links."""
-        stats, queries = _UNTYPED.cvar.hnsw_stats, len(self._bench.queries)
+        stats, queries = _UNTYPED.cvar.hnsw_stats, len(self._data.queries)
         codes = stats.ndis * index.storage.sa_code_size()
         links = stats.nhops * index.hnsw.nb_neighbors(0) * _LINK_BYTES
         return (codes + links) / queries, stats.ndis / queries

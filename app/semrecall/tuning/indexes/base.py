@@ -1,9 +1,12 @@
 """What a study needs from an index. It never sees a vector."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.data.ids import to_column
@@ -99,3 +102,15 @@ class Backend(Protocol):
 
     def code(self, params: Params) -> str:
         """What to paste to get this setting."""
+
+
+def digest_of(*parts: object) -> str:
+    """Of arrays by their contents, and of anything else by its JSON."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(repr(part.shape).encode())
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(json.dumps(part, sort_keys=True).encode())
+    return digest.hexdigest()[:24]
