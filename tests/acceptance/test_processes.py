@@ -63,19 +63,25 @@ def has_ended(process):
 async def test_workers_are_processes_that_are_restarted_and_die_with_the_server(
     tmp_path, provider, database_url
 ):
-    with Cluster(tmp_path, judge_table("a", provider.url), database_url=database_url) as cluster:
+    toml = judge_table("a", provider.url)
+    with Cluster(tmp_path, toml, database_url=database_url) as cluster:
         server = cluster.serve("--workers", 2)
         await server.until_workers(2)
         (tmp_path / "semrecall.toml").write_text("edited since, and no longer TOML")
         first = server.workers()
         assert len(first) == 2
-        for worker in first:
-            worker.kill()
+        first[1].kill()
+        first[0].terminate()
+        await eventually(lambda: all(map(has_ended, first)))
         assert (await server.batch(queries(1, 3)))["labels"] == counts(judged=3)
-        later = server.workers()
-        assert len(later) == 2
+        await eventually(lambda: len(server.workers()) == 2)
+
+        (tmp_path / "semrecall.toml").write_text(toml)
+        other = cluster.serve("--workers", 2)
+        workers = server.workers() + other.workers()
         server.process.kill()
-        await eventually(lambda: all(map(has_ended, later)))
+        other.process.kill()
+        await eventually(lambda: all(map(has_ended, workers)))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda it: it.name)

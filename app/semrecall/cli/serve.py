@@ -1,15 +1,11 @@
 import logging
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from semrecall.cli.options import ConfigFile, DataDir, Judges, reporting_errors
 from semrecall.cli.runtime import favour_the_event_loop
 from semrecall.core.errors import InvalidInputError
-
-if TYPE_CHECKING:
-    from semrecall.cli.worker_processes import WorkerProcesses
 
 
 @reporting_errors()
@@ -28,33 +24,21 @@ def serve(
     ] = False,
 ) -> None:
     """Bring the database up to date, then run the HTTP API and its workers."""
-    from semrecall.cli.worker_processes import WorkerProcesses
-
-    if no_worker and workers:
-        raise InvalidInputError("give either --workers or --no-worker")
-    with WorkerProcesses(0 if no_worker else workers or 1) as processes:
-        _serve(processes, config, judge, data_dir, host, port)
-
-
-def _serve(
-    processes: "WorkerProcesses",
-    config: Path | None,
-    judge: list[str] | None,
-    data_dir: Path | None,
-    host: str,
-    port: int,
-) -> None:
     from semrecall.api.access import check_binding
     from semrecall.api.server import listen, serve_api
     from semrecall.cli.process import run
+    from semrecall.cli.worker_processes import WorkerProcesses
     from semrecall.config import load_config
     from semrecall.logs import configure_logging
     from semrecall.services.context import Context
     from semrecall.settings import Settings
 
+    if no_worker and workers:
+        raise InvalidInputError("give either --workers or --no-worker")
     settings = Settings.load(config=config, data_dir=data_dir)
     configured = load_config(settings.config, judge)
     check_binding(host, settings)
+    processes = WorkerProcesses(0 if no_worker else workers or 1)
     listener = listen(host, port)
     configure_logging()
     favour_the_event_loop()

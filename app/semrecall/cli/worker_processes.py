@@ -9,44 +9,37 @@ import logging
 import os
 import pickle
 import signal
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Self
+from typing import NoReturn
 
-import typer
-
-from semrecall.cli.options import reporting_errors
+from semrecall.cli.process import run
 from semrecall.cli.runtime import prepare_process
-from semrecall.core.errors import ServiceError
-
-if TYPE_CHECKING:
-    from semrecall.services.context import Context
+from semrecall.core.errors import SemrecallError, ServiceError
+from semrecall.logs import configure_logging
+from semrecall.services.context import Context
+from semrecall.store.signals import until
+from semrecall.worker.main import run_worker
 
 _FIRST_RESTART_SECONDS, _LONGEST_RESTART_SECONDS = 0.5, 30.0
 _POLL_SECONDS = 0.05
+_STDIN = 0
 
 _log = logging.getLogger(__name__)
 
 
 class WorkerProcesses:
     def __init__(self, count: int) -> None:
-        """They start now, to load their libraries while the server loads its own."""
-        self._first = [_Child() for _ in range(count)]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """They still run only if the server could not start."""
-        for child in self._first:
-            child.kill()
+        """Make them before any thread or socket. As forks, they need not import all over again."""
+        self._first: list[_Child] = []
+        for _ in range(count):
+            self._first.append(_Child(fork=sys.platform == "linux", siblings=self._first))
 
     @asynccontextmanager
-    async def working(self, context: "Context") -> AsyncIterator[None]:
+    async def working(self, context: Context) -> AsyncIterator[None]:
         """Keeps them running meanwhile, and lets them store their calls in flight afterwards."""
         # Not the file's name: a worker that restarts must have the server's judges, edited or not.
         orders = pickle.dumps((context.settings, context.config))
@@ -62,36 +55,52 @@ class WorkerProcesses:
 
 
 class _Child:
-    def __init__(self) -> None:
+    def __init__(self, fork: bool, siblings: Sequence["_Child"] = ()) -> None:
+        theirs, ours = os.pipe()
+        self._pipe = os.fdopen(ours, "wb")
         # Ctrl-C reaches every process of the terminal's group. A child inherits this mask.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            command = [sys.executable, "-P", "-m", __name__]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE)
+            self._pid = os.fork() if fork else _spawn(theirs)
+            if not self._pid:
+                for child in (self, *siblings):
+                    child._pipe.close()
+                os.dup2(theirs, _STDIN)
+                _main()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            os.close(theirs)
 
     async def run(self, orders: bytes, stopping: asyncio.Event) -> int:
         """Its exit status."""
-        assert self._process.stdin
-        with suppress(BrokenPipeError), self._process.stdin as pipe:
-            await asyncio.to_thread(lambda: (pipe.write(orders), pipe.flush()))
-            asked = False
-            while self._process.poll() is None:
-                if stopping.is_set() and not asked:
-                    self._process.terminate()
-                    asked = True
-                await asyncio.sleep(_POLL_SECONDS)
-        return self._process.wait()
+        await asyncio.to_thread(self._send, orders)
+        asked = False
+        while (status := self._poll()) is None:
+            if stopping.is_set() and not asked:
+                os.kill(self._pid, signal.SIGTERM)
+                asked = True
+            await asyncio.sleep(_POLL_SECONDS)
+        with suppress(BrokenPipeError):
+            self._pipe.close()
+        return status
 
-    def kill(self) -> None:
-        with self._process:
-            self._process.kill()
+    def _send(self, orders: bytes) -> None:
+        with suppress(BrokenPipeError):
+            self._pipe.write(orders)
+            self._pipe.flush()
+
+    def _poll(self) -> int | None:
+        ended, status = os.waitpid(self._pid, os.WNOHANG)
+        return os.waitstatus_to_exitcode(status) if ended else None
+
+
+def _spawn(stdin: int) -> int:
+    command = [sys.executable, "-P", "-m", __name__]
+    actions = [(os.POSIX_SPAWN_DUP2, stdin, _STDIN)]
+    return os.posix_spawn(sys.executable, command, os.environ, file_actions=actions)
 
 
 async def _keep(child: _Child, orders: bytes, stopping: asyncio.Event) -> int:
-    from semrecall.store.signals import until
-
     delay = _FIRST_RESTART_SECONDS
     while True:
         began = time.monotonic()
@@ -106,31 +115,37 @@ async def _keep(child: _Child, orders: bytes, stopping: asyncio.Event) -> int:
             return 0
         delay = min(2 * delay, _LONGEST_RESTART_SECONDS)
         try:
-            child = _Child()
+            child = _Child(fork=False)
         except OSError:
             stopping.set()  # a server without its workers must not look healthy
             raise
 
 
-@reporting_errors()
-def _work() -> None:
-    from semrecall.cli.process import run
-    from semrecall.logs import configure_logging
-    from semrecall.worker.main import run_worker
+def _end_with_the_server() -> None:
+    os.read(_STDIN, 1)
+    os._exit(1)
 
-    def end_with_the_server() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        os._exit(1)
 
-    prepare_process()
-    configure_logging()
+def _main() -> NoReturn:
+    """It never returns, since a fork would go on to serve."""
+    status = 1
     try:
-        settings, config = pickle.load(sys.stdin.buffer)
+        prepare_process()
+        configure_logging()
+        with open(_STDIN, "rb", closefd=False) as pipe:
+            settings, config = pickle.load(pipe)
+        threading.Thread(target=_end_with_the_server, daemon=True).start()
+        run(settings, config, run_worker, supervised=True)
+        status = 0
     except EOFError:
-        return  # the server was killed while it started
-    threading.Thread(target=end_with_the_server, daemon=True).start()
-    run(settings, config, run_worker, supervised=True)
+        pass  # the server could not start, and has said why
+    except SemrecallError as error:
+        _log.error("%s", error)
+    except Exception:
+        _log.exception("the worker has failed")
+    finally:
+        os._exit(status)
 
 
 if __name__ == "__main__":
-    typer.run(_work)
+    _main()
