@@ -110,6 +110,7 @@ def evaluate(
     run: RunLike,
     measures: str | Iterable[object] = DEFAULT_MEASURES,
     *,
+    relevant_from: float | None = None,
     scale: Scale = None,
     score_kind: ScoreKind | None = None,
     drop_self_hits: bool = False,
@@ -120,13 +121,14 @@ def evaluate(
 
     `qrels` is `{query: {doc: grade}}`, each query's relevant ids, a data frame or a file, and
     `run` is as for `metrics`. Distances need their `score_kind`. `drop_self_hits` drops a hit
-    whose id is its query's, as BEIR does.
+    whose id is its query's, as BEIR does. `relevant_from` is the `rel` of measures that state none.
     """
     return classic_measures(
         to_qrels(qrels, "qrels", scale, query_ids),
         to_run(run, "run", score_kind, query_ids),
         [measures] if isinstance(measures, str) else list(map(str, to_list(measures))),
         per_query=per_query,
+        relevant_from=relevant_from,
         drop_self_hits=drop_self_hits,
     )
 

@@ -42,7 +42,7 @@ def test_json_is_what_the_python_function_gives(cli):
         ("metrics --truth exact.run --run found.run --score-kind cos", 2, "one of similarity"),
         ("metrics --truth exact.run --run found.run --tolerance nan", 2, "tolerance"),
         ("evaluate --qrels nist.qrels --run found.run --measure nDGC@3", 2, "nDCG"),
-        ("judge exact.run", 2, "--queries and --corpus"),
+        ("judge exact.run", 2, "--queries and a --corpus"),
     ],
 )
 def test_exit_code_tells_the_outcome(cli, line, code, said):
@@ -65,6 +65,14 @@ def test_measures_follow_one_flag_or_several(cli):
     expected = {"P@1": 1, "R(rel=2)@3": 0.75}
     assert cli(f"{base} 'R(rel=2)@3'").json["measures"] == expected
     assert cli(f"{base} --measure 'R(rel=2)@3'").json["measures"] == expected
+
+
+def test_relevant_from_counts_for_the_measures_that_state_no_grade(cli):
+    base = "evaluate --qrels nist.qrels --run found.run --json --measure"
+    found = cli(f"{base} AP RR@5 'AP(rel=1)' nDCG --relevant-from 2").json["measures"]
+    stated = cli(f"{base} 'AP(rel=2)' 'RR(rel=2)@5' AP nDCG").json["measures"]
+    assert [*found.values()] == [*stated.values()]
+    assert found["AP"] != found["AP(rel=1)"]
 
 
 def test_row_numbers_take_the_ids_of_the_queries_and_the_corpus(cli):

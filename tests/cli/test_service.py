@@ -8,6 +8,7 @@ from uuid import UUID
 import httpx
 import pytest
 
+import semrecall
 from semrecall import formats
 from semrecall.formats.label_writing import WRITERS
 from tests.harness import PRICED, eventually, judge_table
@@ -38,6 +39,37 @@ def test_run_and_beir_folder_give_the_figure_that_http_gives(cli, provider, serv
     assert cli(f"datasets d --runs --json --url {url}").json["items"][0]["params"] == {"nprobe": 4}
     cli(f"compare --dataset d --baseline exact.run --run ivf --max-drop 0.1 --url {url}", 3)
     assert "'other'" in cli(f"metrics --dataset other --run ivf --url {url}", 2).stderr
+
+
+def test_a_stored_run_serves_wherever_its_file_does(cli):
+    cli(JUDGE)
+    cli("metrics --dataset d --run found.run --save-as ivf")
+    cli("metrics --dataset d --run ivf --save-as copy")
+    for line in (
+        "metrics --dataset d --run RUN --json",
+        "evaluate --dataset d --run RUN --relevant-from 3 --per-query --json",
+        "judge RUN --dataset d --beir . --depth 2 --dry-run --json",
+    ):
+        assert cli(line.replace("RUN", "copy")).json == cli(line.replace("RUN", "found.run")).json
+        assert "no such file" in cli(line.replace("RUN", "kopy"), 2).stderr.lower()
+
+
+def test_advice_from_the_service_is_in_the_terms_of_each_interface(cli, serve):
+    cli(JUDGE)
+    cli(f"delete d --url {(url := serve(worker=False))}")
+    reply = httpx.get(f"{url}/v1/datasets/d/agreement", trust_env=False).json()
+    assert "`POST /v1/datasets/d/restore`" in reply["detail"]
+    with semrecall.Client(url) as client, pytest.raises(semrecall.SemrecallError) as raised:
+        client.agreement("d")
+    assert ("`Client.restore_dataset`" in str(raised.value), raised.value.code) == (
+        True,
+        reply["code"],
+    )
+    assert "`semrecall delete --undo`" in cli(f"agreement --dataset d --url {url}", 2).stderr
+
+
+def test_a_pause_names_the_option_that_lifts_it(cli):
+    assert "a higher --max-cost-usd" in " ".join(cli(f"{JUDGE} --max-cost-usd 0", 6).stdout.split())
 
 
 def test_dangling_ids_are_listed_before_anything_is_bought(cli, provider, folder):

@@ -69,7 +69,7 @@ def test_graded_qrels_need_a_threshold_and_the_message_counts_each_grade(save):
     graded = read_labels(save("graded", "a 0 1 0\na 0 2 2\nb 0 3 2\nb 0 4 1\n")).source()
     with pytest.raises(InvalidInputError, match=r"0 \(1×\), 1 \(1×\), 2 \(2×\).*relevant_from"):
         graded.threshold()
-    with pytest.raises(InvalidInputError, match="relevant_from is 3"):
+    with pytest.raises(InvalidInputError, match="`relevant_from` is 3"):
         graded.threshold(3)
     assert graded.threshold(2) == 2
     assert read_labels(save("binary", "a 0 1 0\na 0 2 1\n")).source().threshold() == 1

@@ -71,7 +71,7 @@ async def test_each_source_keeps_its_own_scale_and_threshold(service):
         (source("s", [0.7], relevant_from=2), "the grade 0.7"),
         (source("s", [True]), "label 'q' 'd0', field grade"),
         (source("s", [1], scale=[0, 1, 2]), "needs `relevant_from`"),
-        (source("s", [1], relevant_from=0), "relevant_from is 0"),
+        (source("s", [1], relevant_from=0), "`relevant_from` is 0"),
         (source("s", [1], kind=None), "needs a `kind`"),
         (
             source("s", [1]) | {"labels": source("s", [1])["labels"] + source("s", [0])["labels"]},

@@ -21,7 +21,10 @@ NoWait = Annotated[bool, flag("--no-wait", "Leave the batch to the server and ex
 def judge(
     *,
     paths: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Candidates with texts, or runs.")
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="Candidates with texts; or runs, or their names in --dataset."
+        ),
     ],
     dataset: Annotated[o.Text, option("NAME", "Store them in this dataset, not in a new one.")],
     depth: Annotated[int | None, option("N", "Take only the top N of each list.", min=1)],
@@ -54,6 +57,7 @@ def judge(
           --queries topics.tsv --corpus passages.tsv --max-cost-usd 5
     """
     only_with(not (no_judges or ids_only), "a batch that has judges", judge=service.judge)
+    files.fetch_stored(service, dataset, *paths)
     if ids_only:
         candidates = files.bare_candidates(paths, depth)
     else:

@@ -124,6 +124,7 @@ def truth(
     from semrecall.tuning.truth.report import check_targets, find_truth
 
     check_targets(output, rescored, rescore)
+    files.fetch_stored(service, dataset, *filter(None, [rescore]))
     run = files.read(rescore) if rescore else None
     if run and run.numbered and vectors.live.pgvector:
         raise InvalidInputError(f"{rescore}: it has row numbers, but a table's rows have ids")

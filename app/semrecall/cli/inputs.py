@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,8 @@ from semrecall import formats
 from semrecall.cli import options as o
 from semrecall.cli.options import flag, only_with, option, pairs
 from semrecall.cli.output import say
-from semrecall.core.errors import InvalidInputError
+from semrecall.cli.service import Service
+from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.formats.io.columns import for_corpus, for_queries
 
 if TYPE_CHECKING:
@@ -77,7 +79,17 @@ class RunFiles(TextFiles):
     def __post_init__(self) -> None:
         self._stated = self.kind = score_kind_of(self.score_kind)
         """As given, or else as the first file or the dataset states it."""
+        self._stored: dict[str, Run] = {}
         super().__post_init__()
+
+    def fetch_stored(self, service: Service, dataset: str | None, *given: Path | str) -> None:
+        """From now on, reads those that name no file as runs that are stored in the dataset."""
+        from semrecall.client.runs import is_stored
+
+        for name in map(str, given):
+            if dataset and is_stored(name) and "::" not in name:
+                with service.client() as client, suppress(NotFoundError):
+                    self._stored[name] = client.run(dataset, name)
 
     def for_truth(self, own_kind: str | None) -> "RunFiles":
         """The truth's scores are of the run's kind, unless its file or an option says otherwise."""
@@ -86,6 +98,8 @@ class RunFiles(TextFiles):
         return files
 
     def read(self, path: Path | str) -> "Run":
+        if str(path) in self._stored:
+            return self._stored[str(path)]
         file, _, part = str(path).rpartition("::")
         more: dict[str, Any] = {}
         if file and not Path(path).exists():
@@ -208,11 +222,10 @@ class QrelsFile:
 
     def __post_init__(self) -> None:
         self.reading.only_with(self.qrels, "--qrels")
-        only_with(self.qrels, "--qrels", relevant_from=self.relevant_from)
 
     def read(self, texts: TextFiles) -> "Qrels | None":
         if self.qrels is None:
-            only_with(None, "--qrels", source=self.source)
+            only_with(None, "--qrels", source=self.source, relevant_from=self.relevant_from)
             return None
         (file,) = self.reading.read([self.qrels])
         if file.queries_by_text and texts.queries:

@@ -93,10 +93,11 @@ def check(
 
     o.one_of(FILE=file, dataset=dataset)
     only_with(file, "FILE", qrels=labels.qrels, beir=files.beir, queries=files.queries)
-    only_with(file, "FILE", corpus=files.corpus, source=labels.source)
+    only_with(file, "FILE", corpus=files.corpus)
     settings = Settings.load(config=config, data_dir=data_dir)
     configured = trial.with_variants(load_config(settings.config, judge))
     caps = Caps(max_cost_usd, max_calls, default_usd=5)
+    only_with(labels.qrels, "--qrels", source=labels.source, relevant_from=labels.relevant_from)
     chosen = file and _read(file, files, labels, sample, rubric, configured)
 
     async def work(context: "Context") -> "Trial | None":

@@ -255,15 +255,14 @@ def evaluate(
       semrecall evaluate --dataset pool --run bm25.run --json
     """
     o.one_of(qrels=labels.qrels, dataset=dataset)
-    if labels.relevant_from is not None:
-        raise InvalidInputError("here each measure says which grades are relevant, as in AP(rel=2)")
     measures = [*(measure or ()), *(more or ())] or DEFAULT_MEASURES
     keywords: dict[str, Any] = {"per_query": per_query, "drop_self_hits": drop_self_hits}
+    keywords["relevant_from"] = labels.relevant_from
     if dataset:
         with service.client() as client:
             files.kind = files.kind or client.dataset(dataset).score_kind
             result = client.evaluate(
-                dataset, files.rankings(run), measures, source=labels.source, **keywords
+                dataset, files.run(run), measures, source=labels.source, **keywords
             )
     else:
         qrels = labels.read(files)

@@ -54,6 +54,7 @@ class Client:
     report = _blocking(AsyncClient.report)
     evaluate = _blocking(AsyncClient.evaluate)
     save_run = _blocking(AsyncClient.save_run)
+    run = _blocking(AsyncClient.run)
     runs = _blocking(AsyncClient.runs)
     delete_run = _blocking(AsyncClient.delete_run)
     labels = _blocking(AsyncClient.labels)

@@ -1,13 +1,18 @@
 """Listing, changing and removing datasets."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from semrecall.client import tables
 from semrecall.client.connection import Connection
 from semrecall.client.replies import DatasetSummary, Listing, PurgeReport
+from semrecall.client.runs import is_stored, or_a_file
 from semrecall.client.wire import dataset_path, parse
+from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.run import Run
 from semrecall.core.scores import ScoreKind
+from semrecall.inputs.runs import RunLike
 
 
 class Datasets(Connection):
@@ -17,6 +22,15 @@ class Datasets(Connection):
     async def datasets(self, *, deleted: bool = False) -> Listing[DatasetSummary]:
         found = await self._wire.items("/v1/datasets", archived=deleted)
         return Listing(parse(list[DatasetSummary], found), tables.datasets)
+
+    async def run(self, dataset: str, name: str) -> Run:
+        """A stored run's hits, in a form that serves wherever a run does."""
+        reply = await self._wire.send("GET", dataset_path(dataset, "runs", name))
+        return await asyncio.to_thread(run_from_hits, name, reply["run"], reply["score_kind"])
+
+    async def _fetched(self, dataset: str, run: RunLike) -> RunLike:
+        with or_a_file():
+            return await self.run(dataset, str(run)) if is_stored(run) else run
 
     async def change_dataset(
         self,

@@ -119,13 +119,14 @@ class Labels(Datasets):
         measures: str | Iterable[object] = DEFAULT_MEASURES,
         *,
         source: str | None = None,
+        relevant_from: float | None = None,
         score_kind: ScoreKind | None = None,
         drop_self_hits: bool = False,
         per_query: bool = False,
         query_ids: QueryIds = None,
     ) -> Measures:
         """`semrecall.evaluate` with the panel's grades, or one source's, as the qrels."""
-        summary = await self.dataset(dataset)
+        summary, run = await self.dataset(dataset), await self._fetched(dataset, run)
         grades = await self._grades(summary, summary.revision)
         qrels = _pick(_sources(summary, grades), source)
         if not len(qrels):
@@ -135,7 +136,12 @@ class Labels(Datasets):
             found = to_run(run, "run", score_kind, query_ids, fallback_kind=summary.score_kind)
             check_rows_cover(found, "the dataset", [q["query_id"] for q in grades], exactly=True)
             return evaluate(
-                qrels, found, measures, drop_self_hits=drop_self_hits, per_query=per_query
+                qrels,
+                found,
+                measures,
+                relevant_from=relevant_from,
+                drop_self_hits=drop_self_hits,
+                per_query=per_query,
             )
 
         return await asyncio.to_thread(measure)
@@ -225,8 +231,8 @@ def _plan(
     if name not in dataset.sources:
         if kind is None:
             raise InvalidInputError(
-                f"say whether the labels of {name!r} are `human`, which overrides the panel, or "
-                f"`model`, which joins it (--kind)"
+                f"give the `kind` of the labels of {name!r}: human, which overrides the panel, "
+                f"or model, which joins it"
             )
         if relevant_from is None:
             relevant_from = source.threshold()

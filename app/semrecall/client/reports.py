@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
 from semrecall.client import tables
+from semrecall.client.datasets import Datasets
 from semrecall.client.judging import Judging
 from semrecall.client.replies import Batch, BatchEstimate, Listing, RunSummary
-from semrecall.client.runs import SentRuns
+from semrecall.client.runs import SentRuns, or_a_file
 from semrecall.client.wire import dataset_path, given, parse
-from semrecall.core.errors import InvalidInputError, NotFoundError
+from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.table import dollars
 from semrecall.core.recall.tolerant import Tolerance
 from semrecall.core.scores import ScoreKind
@@ -41,7 +42,7 @@ class MetricsOptions(ScoringOptions, total=False):
     max_calls: int | None
 
 
-class Reports(Judging):
+class Reports(Judging, Datasets):
     async def metrics(
         self,
         dataset: str,
@@ -131,9 +132,8 @@ class Reports(Judging):
         """Keep a run with its index's settings and cost, to score or compare it by name."""
         path = dataset_path(dataset, "runs", name)
         options = {"score_kind": score_kind, "query_ids": query_ids}
+        run = await self._fetched(dataset, run)
         body, runs = await self._scoring(dataset, {"run": run}, options)
-        if not runs.inline:
-            raise InvalidInputError(f"{run}: there is no such file")
         await self._check_rows(dataset, runs, revision)
         body |= {"params": params, "cost": cost, "revision": revision}
         reply = await self._wire.send("PUT", path, body)
@@ -159,14 +159,8 @@ class Reports(Judging):
         return body | sent.fields, sent
 
     async def _score(self, path: str, body: dict[str, Any]) -> Any:
-        try:
+        with or_a_file():
             return await self._wire.send("POST", path, body)
-        except NotFoundError as error:
-            if error.code == "run_not_found":
-                raise NotFoundError(
-                    f"{error}, and there is no such file", code=error.code
-                ) from None
-            raise
 
     async def _check_rows(self, dataset: str, runs: SentRuns, revision: int | None) -> None:
         if any(run.numbered for run in runs.inline):

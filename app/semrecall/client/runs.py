@@ -1,13 +1,15 @@
 """Runs in any form, as a request states them."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from semrecall.core.data.hits import run_to_hits
 from semrecall.core.data.run import Run, check_rows_cover
+from semrecall.core.errors import NotFoundError
 from semrecall.core.scores import ScoreKind
 from semrecall.inputs.runs import RunLike, to_run
 from semrecall.inputs.values import QueryIds
@@ -16,6 +18,17 @@ from semrecall.inputs.values import QueryIds
 def is_stored(run: object) -> bool:
     """A string names a file if there is one, and otherwise a stored run."""
     return isinstance(run, str) and os.sep not in run and not Path(run).exists()
+
+
+@contextmanager
+def or_a_file() -> Iterator[None]:
+    """The name of a stored run that is not found may be that of a file, mistyped."""
+    try:
+        yield
+    except NotFoundError as error:
+        if error.code != "run_not_found":
+            raise
+        raise NotFoundError(f"{error}, and there is no such file", code=error.code) from None
 
 
 @dataclass(frozen=True)

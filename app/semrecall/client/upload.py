@@ -97,7 +97,7 @@ def prepare(
         warn(note)
     settings = given(found.settings) | settings
     if settings.pop("dry_run", False):
-        raise InvalidInputError("for a dry run, call `estimate` or give --dry-run, without dry_run")
+        raise InvalidInputError("for a dry run, call `estimate` in place of `judge`")
     if not found.queries:
         raise InvalidInputError("there are no queries")
     return Upload(settings, found.queries, depth)

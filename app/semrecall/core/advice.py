@@ -37,16 +37,24 @@ TERMS = [
     Term("judged_fields", "semrecall judge --field", "judged_fields"),
     Term("judges=[]", "semrecall judge --no-judges", '"judges": []'),
     Term('strategy="on_demand"', "semrecall judge --on-demand", '"strategy": "on_demand"'),
-    Term("Client.change_dataset", "semrecall change", "PATCH /v1/datasets/{name}"),
+    *(
+        Term(
+            f"Client.change_dataset({field}=...)",
+            f"semrecall change {_option(field)}",
+            f'PATCH /v1/datasets/{{name}} {{"{field}": ...}}',
+        )
+        for field in ("consensus", "panel", "rubric", "score_kind")
+    ),
     Term("Client.restore_dataset", "semrecall delete --undo", "POST /v1/datasets/{name}/restore"),
     Term("Client.agreement", "semrecall agreement", "GET /v1/datasets/{name}/agreement"),
-    Term("Client.resume", "semrecall resume"),
+    Term("revision=N", "--revision N", '"revision": N'),
+    Term("group", "FILE::GROUP"),
 ]
 
 
 def reword(message: str, interface: Literal["python", "cli"]) -> str:
     def spell(found: re.Match[str]) -> str:
-        named = re.sub(r"(?<=/v1/datasets/)[^/]+", "{name}", found[1])
+        named = re.sub(r'(?<=/v1/datasets/).+?(?=/|$| {")', "{name}", found[1])
         for term in TERMS:
             if named in (term.python, term.http):
                 spelt: str = getattr(term, interface)

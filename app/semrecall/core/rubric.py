@@ -18,7 +18,7 @@ class Rubric:
     def __post_init__(self) -> None:
         if not self.instructions.strip():
             raise InvalidInputError(f"rubric {self.name!r} has no instructions")
-        check_scale(self.scale, self.relevant_from, f"rubric {self.name!r}")
+        check_scale(self.scale, self.relevant_from, f"rubric {self.name!r}", "relevant_from")
 
     @property
     def scale(self) -> tuple[int, ...]:
@@ -29,7 +29,7 @@ class Rubric:
         return (self.instructions, self.grades) == (other.instructions, other.grades)
 
 
-def check_scale(scale: tuple[int, ...], relevant_from: int, owner: str) -> None:
+def check_scale(scale: tuple[int, ...], relevant_from: int, owner: str, key: str) -> None:
     """Refuse an ascending scale on which no passage, or every passage, would be relevant."""
     if len(scale) < 2:
         raise InvalidInputError(f"{owner} needs at least two grades")
@@ -37,7 +37,7 @@ def check_scale(scale: tuple[int, ...], relevant_from: int, owner: str) -> None:
         raise InvalidInputError(f"{owner}: grades must lie between -{MAX_GRADE} and {MAX_GRADE}")
     if relevant_from not in scale[1:]:
         raise InvalidInputError(
-            f"{owner}: relevant_from is {relevant_from} but must be one of {list(scale[1:])}, "
+            f"{owner}: {key} is {relevant_from} but must be one of {list(scale[1:])}, "
             f"the grades above the lowest of its scale"
         )
 

@@ -89,7 +89,7 @@ def read_rankings(
     if isinstance(found, Table):
         return from_table(found, score_kind, fallback_kind)
     if (stated := found.score_kind) and str(stated) not in SCALES:
-        raise file.error(f"its score_kind {stated!r} is not a known one")
+        raise file.error(f"it states the unknown kind of score {stated!r}")
     if score_kind and stated and scale_of(score_kind) != scale_of(stated):
         raise file.error(f"it says its scores are {stated}, not {score_kind}")
     kind = score_kind or stated or fallback_kind

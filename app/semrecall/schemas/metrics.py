@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from semrecall.core.accuracy import Accuracy
 from semrecall.core.agreement_report import Agreement
 from semrecall.core.compare.results import Comparison
+from semrecall.core.data.run import Ranking
 from semrecall.core.judge_error import JudgeError
 from semrecall.core.learning import Method
 from semrecall.core.printing.review import accuracy_table, judge_error_table
@@ -136,6 +137,12 @@ class RunSummary:
     params: dict[str, FieldValue]
     cost: dict[str, float]
     created_at: datetime
+
+
+@dataclass(frozen=True)
+class RunHits(RunSummary):
+    score_kind: ScoreKind | None
+    run: dict[str, Ranking]
 
 
 @dataclass(frozen=True, repr=False)

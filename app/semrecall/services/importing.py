@@ -89,7 +89,7 @@ async def _source(connection: Connection, dataset: Dataset, request: ImportReque
             raise InvalidInputError(f'{owner} is new, so it needs a `kind`: "human" or "model"')
         scale = _new_scale(stated, request, dataset.settings.rubric)
         threshold = 1 if request.relevant_from is None else request.relevant_from
-        check_scale(tuple(scale), threshold, owner)
+        check_scale(tuple(scale), threshold, owner, "`relevant_from`")
         return await raters.add_source(
             connection, dataset, request.source, request.kind, scale, threshold
         )
@@ -103,7 +103,7 @@ async def _source(connection: Connection, dataset: Dataset, request: ImportReque
             f"stored labels rely on; import these under another name"
         )
     if request.relevant_from is not None:
-        check_scale(tuple(source.scale), request.relevant_from, owner)
+        check_scale(tuple(source.scale), request.relevant_from, owner, "`relevant_from`")
         source = replace(source, relevant_from=request.relevant_from)
         await raters.update_source(connection, source)
     return source

@@ -76,18 +76,20 @@ def _check(
     name, consensus = loaded.dataset.name, loaded.dataset.settings.consensus
     if consensus != "majority":
         raise ConflictError(
-            f"judge_missing needs majority consensus, since {consensus} would learn from whichever "
-            f'labels were bought; PATCH /v1/datasets/{name} with {{"consensus": "majority"}}'
+            f"`judge_missing` needs majority consensus, since {consensus} would learn from "
+            f"whichever labels were bought. Set it with "
+            f'`PATCH /v1/datasets/{name} {{"consensus": ...}}`'
         )
     if plan.asked and not loaded.labelled.raters.judges:
         raise ConflictError(
-            f"dataset {name!r} has no judge to ask; PATCH /v1/datasets/{name} with a `panel`"
+            f"dataset {name!r} has no judge to ask; give it one with "
+            f'`PATCH /v1/datasets/{name} {{"panel": ...}}`'
         )
     if plan.textless:
         query_id, doc_id = plan.textless[0]
         raise InvalidInputError(
             f"query {query_id!r}, candidate {doc_id!r}: its label may be needed, but the dataset "
-            f'lacks the text. Post the texts with "strategy": "on_demand" first'
+            f'lacks the text. First store the texts with `"strategy": "on_demand"`'
         )
     for member, missing in zip(loaded.labelled.raters.judges, plan.missing, strict=True):
         if missing:

@@ -104,7 +104,7 @@ async def load(
             raise ConflictError(
                 f"the baseline belongs to revision {revisions[0]} of dataset {name!r} and the run "
                 f"to revision {revisions[-1]}, and one of them would be blamed for the change in "
-                f"the truth. Store a new baseline, or send the `revision` to score both against"
+                f'the truth. Store a new baseline, or give `"revision": N` to score both against'
             )
         labelled = await load_dataset(connection, dataset, revisions[0])
         sample = await load_sample(connection, dataset, revisions[0], labelled)

@@ -6,7 +6,7 @@ from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.run import Ranking
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.scores import ScoreKind
-from semrecall.schemas.metrics import RunRequest, RunSummary
+from semrecall.schemas.metrics import RunHits, RunRequest, RunSummary
 from semrecall.schemas.values import Page
 from semrecall.services import paging
 from semrecall.services.context import Context
@@ -37,6 +37,14 @@ async def save_run(context: Context, name: str, run_name: str, request: RunReque
 def _to_store(request: RunRequest, kind: ScoreKind | None) -> dict[str, Ranking]:
     """In rank order, and with scores of the dataset's kind."""
     return run_from_hits("run", request.run, request.score_kind or kind).converted(kind).rankings()
+
+
+async def get_run(context: Context, name: str, run_name: str) -> RunHits:
+    async with context.database.snapshot() as connection:
+        dataset = await datasets.get(connection, name)
+        run = await runs.get(connection, dataset, run_name)
+        hits = await runs.read_hits(connection, run)
+    return RunHits(**vars(_summary(run)), score_kind=dataset.settings.score_kind, run=hits)
 
 
 async def list_runs(

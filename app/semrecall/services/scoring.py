@@ -66,7 +66,7 @@ class LabelledDataset:
         if not values:
             known = sorted({name for ranked in self.labelled.lists for name in ranked.tags})
             raise InvalidInputError(
-                f"group_by: no query has the tag {tag!r}; "
+                f"`group_by`: no query has the tag {tag!r}; "
                 f"the tags are {', '.join(known[:20]) or 'none'}"
             )
         return values

@@ -29,6 +29,7 @@ from semrecall.schemas.metrics import (
     DatasetMetrics,
     DatasetMetricsRequest,
     MetricsRequest,
+    RunHits,
     RunRequest,
     RunSummary,
 )
@@ -115,6 +116,12 @@ async def list_runs(
     service: Service, name: DatasetName, cursor: Cursor = None, limit: Limit = DEFAULT_LIMIT
 ) -> Page[RunSummary]:
     return await runs.list_runs(service, name, cursor, limit)
+
+
+@router.get("/datasets/{name}/runs/{run}", response_model=RunHits)
+async def get_run(service: Service, name: DatasetName, run: RunName) -> Response:
+    """A stored run with its hits."""
+    return LongReply(await runs.get_run(service, name, run))
 
 
 @router.delete("/datasets/{name}/runs/{run}")

@@ -27,12 +27,13 @@ def classic_measures(
     run: Run,
     measures: Sequence[str] = DEFAULT_MEASURES,
     *,
+    relevant_from: float | None = None,
     per_query: bool = False,
     drop_self_hits: bool = False,
 ) -> Measures:
     """As `trec_eval -c`: a judged query that the run lacks scores 0."""
     check_rows(run, qrels)
-    wanted, notes = _choose(measures, qrels)
+    wanted, notes = _choose(measures, qrels, relevant_from)
     notes += untidy_notes(check_direction(run))
     if qrels.has_fractions:
         qrels = replace(qrels, grades=np.floor(qrels.grades * _THOUSANDTHS + 1e-3).astype(np.int64))
@@ -73,13 +74,19 @@ def classic_measures(
     )
 
 
-def _choose(names: Sequence[str], qrels: Qrels) -> tuple[dict[str, tuple[Any, Any]], list[str]]:
+def _choose(
+    names: Sequence[str], qrels: Qrels, relevant_from: float | None
+) -> tuple[dict[str, tuple[Any, Any]], list[str]]:
     """Each measure with its provider, and a note on those that do not say what is relevant."""
     if not names:
         raise InvalidInputError("name at least one measure, such as nDCG@10")
-    wanted = {n: find_measure(n, _THOUSANDTHS if qrels.has_fractions else 1) for n in names}
+    unit = _THOUSANDTHS if qrels.has_fractions else 1
+    wanted = {name: find_measure(name, unit) for name in names}
     binary = [n for n, (m, _) in wanted.items() if "rel" in m.SUPPORTED_PARAMS.keys() - m.params]
     from_one = [name for name in binary if not _is_count(wanted[name][0])]
+    if relevant_from is not None:
+        rel = round(qrels.threshold(relevant_from) * unit)
+        return wanted | {name: find_measure(str(wanted[name][0](rel=rel))) for name in from_one}, []
     if qrels.has_fractions and from_one:
         advice = "say from which rating a document is relevant, as in AP(rel=0.5)"
         if tuple(names) != DEFAULT_MEASURES:

@@ -152,10 +152,11 @@ class Qrels:
         if lowest is None:
             return 1
         if not isinstance(lowest, Real) or not (self.has_fractions or lowest % 1 == 0):
-            raise InvalidInputError(f"relevant_from is {lowest!r}, which is not a whole number")
+            raise InvalidInputError(f"`relevant_from` is {lowest!r}, but not a whole number")
         if not float(lowest) <= self.scale[-1]:
             raise InvalidInputError(
-                f"relevant_from is {lowest:g}, but {self.name!r} has only the grades {self._held()}"
+                f"`relevant_from` is {lowest:g}, but {self.name!r} has only the grades "
+                f"{self._held()}"
             )
         return float(lowest) if self.has_fractions else int(float(lowest))
 

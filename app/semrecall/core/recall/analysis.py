@@ -104,7 +104,7 @@ def _why_not_automatic(matching: Matching) -> str | None:
     unscored = all(np.isnan(hits.member_scores).all() for hits in matching.hits)
     if unscored:
         return "the truth has no scores"
-    return "score_kind is not stated" if matching.layout.score_kind is None else NO_DIVISOR
+    return "`score_kind` is not stated" if matching.layout.score_kind is None else NO_DIVISOR
 
 
 def _robustness(measured: Measurement, delta: float) -> Robustness:

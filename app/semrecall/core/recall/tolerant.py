@@ -134,7 +134,9 @@ def _lacking_scores(layout: Layout, blocks: Sequence[Hits]) -> str | None:
             f"{layout.names(unscored)[0]!r}"
         )
     return (
-        None if layout.score_kind else "score_kind is not stated, so the scores cannot be compared"
+        None
+        if layout.score_kind
+        else "`score_kind` is not stated, so the scores cannot be compared"
     )
 
 

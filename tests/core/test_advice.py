@@ -1,0 +1,130 @@
+"""Whatever a message tells its reader to use exists in the interface that shows it."""
+
+import ast
+import inspect
+import re
+from pathlib import Path
+from types import SimpleNamespace
+from typing import get_args, get_type_hints
+
+import pytest
+
+import semrecall
+from semrecall import formats
+from semrecall.api.app import create_app
+from semrecall.core.advice import TERMS, reword
+from semrecall.settings import Settings
+from tests.cli.common import COMMANDS, unknown_options
+
+SOURCE = Path(semrecall.__file__).parent
+SERVER = ("api/", "services/", "worker/", "store/")
+# Only these commands reach these files, which may therefore name options.
+ONLY_FOR = {
+    "cli/": list(COMMANDS),
+    "tuning/": ["truth", "tune"],
+    "store/pgvector/": ["truth", "tune"],
+    "api/server.py": ["serve"],
+}
+ROUTE = r"(?:GET|POST|PUT|PATCH|DELETE) /v1/[^`\s]+"
+
+
+def messages():
+    """Each string of several words, with {name} for what is filled in. No docstring or SQL."""
+    for path in SOURCE.rglob("*.py"):
+        file, skipped = path.relative_to(SOURCE).as_posix(), set()
+        for node in ast.walk(ast.parse(path.read_text())) if path.name != "advice.py" else ():
+            is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+            is_word_list = isinstance(node, ast.Attribute) and node.attr == "split"
+            if is_docstring or is_word_list or getattr(node, "arg", "") == "description":
+                skipped.update(ast.walk(node))
+            if node in skipped or not isinstance(node, ast.JoinedStr | ast.Constant):
+                continue
+            parts = getattr(node, "values", [node])
+            skipped.update(parts)
+            text = "".join(str(p.value) if type(p) is ast.Constant else "{name}" for p in parts)
+            if text.count(" ") > 1 and not re.search("SELECT|UPDATE|INSERT|DELETE FROM|<div", text):
+                yield file, text
+
+
+MESSAGES = list(messages())
+
+
+def python_keywords():
+    functions = [getattr(semrecall, name) for name in semrecall.__all__]
+    functions += [getattr(formats, name) for name in formats.__all__]
+    functions += vars(semrecall.Client).values()
+    for function in filter(inspect.isfunction, functions):
+        for name, parameter in inspect.signature(function).parameters.items():
+            yield name
+            if parameter.kind is parameter.VAR_KEYWORD:
+                for options in get_args(parameter.annotation):
+                    yield from get_type_hints(options)
+
+
+def test_every_term_exists_in_python():
+    known = {*python_keywords(), *(f"Client.{name}" for name in vars(semrecall.Client))}
+    named = {name for term in TERMS for name in term.python.partition("=")[0].split("(")}
+    assert named - known == set()
+
+
+def test_every_term_exists_on_the_command_line():
+    assert [term for term in TERMS if unknown_options(f"`{term.cli}`", COMMANDS)] == []
+
+
+def test_every_field_and_route_exists_over_http():
+    api = create_app(SimpleNamespace(settings=Settings())).openapi()
+    known = {f"{verb.upper()} {path}" for path, verbs in api["paths"].items() for verb in verbs}
+    known |= {
+        f for kind in api["components"]["schemas"].values() for f in kind.get("properties", ())
+    }
+    named = {re.split(r'":| {"', term.http)[0].strip('"') for term in TERMS if term.http}
+    named |= {route for _, text in MESSAGES for route in re.findall(f"`({ROUTE})", text)}
+    assert named - known == set()
+
+
+def test_options_are_named_only_where_the_command_line_alone_shows_them():
+    def commands(file):
+        return [name for start in ONLY_FOR if file.startswith(start) for name in ONLY_FOR[start]]
+
+    assert [(f, text) for f, text in MESSAGES if unknown_options(text, commands(f))] == []
+
+
+def test_keywords_and_routes_are_named_so_that_they_can_be_reworded():
+    keywords = "|".join(term.python for term in TERMS if re.fullmatch(r"\w+_\w+", term.python))
+
+    def reworded(text):
+        text = text.replace('{"{name}": ...}', '{"rubric": ...}')
+        # Nothing else stands for this route, and only its own callers are told of it.
+        return reword(text, "cli").replace("`POST /v1/judge`", "")
+
+    stray = [
+        (file, text)
+        for file, text in MESSAGES
+        if re.search(rf"\b({keywords})\b|{ROUTE}", reworded(text))
+        and not file.startswith(("api/", "web/", "config.py"))  # they speak of their own keys
+    ]
+    assert stray == []
+
+
+def test_a_server_advises_nothing_that_only_python_takes():
+    # `config` and `data_dir` come up only where the service runs in its user's own process.
+    only_python = [
+        f"`{t.python}`" for t in TERMS if not t.http and t.python not in ("config", "data_dir")
+    ]
+    assert [
+        (file, text)
+        for file, text in MESSAGES
+        if file.startswith(SERVER) and any(term in text for term in only_python)
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("interface", "expected"),
+    [
+        ("python", "'score_kind', `k`, `text`, `Client.change_dataset(panel=...)`"),
+        ("cli", "'score_kind', --k, `text`, `semrecall change --panel`"),
+    ],
+)
+def test_only_known_terms_in_backticks_are_reworded(interface, expected):
+    message = """'score_kind', `k`, `text`, `PATCH /v1/datasets/a b {"panel": ...}`"""
+    assert reword(message, interface) == expected
