@@ -14,6 +14,7 @@ import faiss
 import numpy as np
 
 from benchmarks.timing import run_process
+from semrecall import formats
 from semrecall.tuning.truth.collection import open_collection
 
 
@@ -37,7 +38,7 @@ def main(scratch, folder, index, nprobe, k, model, relevant_from):
     semrecall(
         "truth", *vectors, "--k", k, "--output", truth, "--rescore", run, "--rescored", rescored
     )
-    labels = "--qrels", collection.texts.qrels(), "--relevant-from", relevant_from
+    labels = "--qrels", formats.beir_folder(folder).qrels(), "--relevant-from", relevant_from
     semrecall("metrics", "--truth", truth, "--run", rescored, *labels, "--score-kind", "similarity")
 
 

@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from semrecall.client.asynchronous import AsyncClient as AsyncClient
     from semrecall.client.blocking import Client as Client
     from semrecall.core.agreement_report import Agreement as Agreement
+    from semrecall.core.compare.gates import Gate as Gate
+    from semrecall.core.compare.gates import fail_under as fail_under
+    from semrecall.core.compare.gates import max_drop as max_drop
     from semrecall.core.compare.results import Comparison as Comparison
     from semrecall.core.compare.results import Measures as Measures
     from semrecall.core.errors import ConflictError as ConflictError
@@ -16,9 +19,6 @@ if TYPE_CHECKING:
     from semrecall.core.errors import SemrecallError as SemrecallError
     from semrecall.core.errors import ServiceError as ServiceError
     from semrecall.core.errors import SetupError as SetupError
-    from semrecall.core.gates import Gate as Gate
-    from semrecall.core.gates import fail_under as fail_under
-    from semrecall.core.gates import max_drop as max_drop
     from semrecall.core.recall.results import Metrics as Metrics
     from semrecall.functions import agreement as agreement
     from semrecall.functions import compare as compare
@@ -31,7 +31,7 @@ else:
         "Client": "client.blocking",
         "Comparison": "core.compare.results",
         "ConflictError": "core.errors",
-        "Gate": "core.gates",
+        "Gate": "core.compare.gates",
         "InvalidInputError": "core.errors",
         "Measures": "core.compare.results",
         "Metrics": "core.recall.results",
@@ -42,8 +42,8 @@ else:
         "agreement": "functions",
         "compare": "functions",
         "evaluate": "functions",
-        "fail_under": "core.gates",
-        "max_drop": "core.gates",
+        "fail_under": "core.compare.gates",
+        "max_drop": "core.compare.gates",
         "metrics": "functions",
     }
     __all__ = [*_HOMES]

@@ -22,7 +22,6 @@ SERVER = ("api/", "services/", "worker/", "store/")
 ONLY_FOR = {
     "cli/": list(COMMANDS),
     "tuning/": ["truth", "tune"],
-    "store/pgvector/": ["truth", "tune"],
     "api/server.py": ["serve"],
 }
 ROUTE = r"(?:GET|POST|PUT|PATCH|DELETE) /v1/[^`\s]+"

@@ -10,8 +10,8 @@ import pytest
 
 from semrecall.client import background
 from semrecall.client.display import Display
-from semrecall.store.pgvector.catalog import Address
 from semrecall.tuning.indexes.pgvector import PgvectorBackend
+from semrecall.tuning.pgvector.catalog import Address
 from semrecall.tuning.truth.live_table import read_table
 from semrecall.tuning.truth.sources import Side
 from tests.conftest import EXTERNAL

@@ -76,7 +76,7 @@ class Vectors:
 
     def table(self, k: int | None, to_tune: "Choice | None" = None) -> "LiveTable":
         from semrecall.client.display import Display
-        from semrecall.store.pgvector.catalog import Address
+        from semrecall.tuning.pgvector.catalog import Address
         from semrecall.tuning.truth.live_table import read_table
         from semrecall.tuning.truth.sources import Source
 

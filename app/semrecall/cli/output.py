@@ -9,7 +9,7 @@ import typer
 from semrecall.core.advice import reword
 
 if TYPE_CHECKING:
-    from semrecall.core.gates import Gate
+    from semrecall.core.compare.gates import Gate
     from semrecall.core.printing.result import Result
 
 

@@ -105,7 +105,7 @@ def metrics(
           --relevant-from 2 --score-kind similarity --analysis
       semrecall metrics --truth exact.run --run hnsw.run --beir scifact --judge-missing
     """
-    from semrecall.core import gates
+    from semrecall.core.compare import gates
 
     truth, judged = scoring.truth, buying.judge_missing
     only_with(truth and not judged, "--truth, and without --judge-missing", qrels=labels.qrels)
@@ -211,7 +211,7 @@ def compare(
       semrecall compare --dataset faq --baseline release --run tonight.run --max-drop 0.01
       semrecall compare --truth exact.run --qrels test.tsv --baseline a.run --run b.run
     """
-    from semrecall.core import gates
+    from semrecall.core.compare import gates
 
     only_with(scoring.truth, "--truth", qrels=labels.qrels)
     limits = [gates.parse_limit(rule) for rule in max_drop or ()]

@@ -9,7 +9,7 @@ from semrecall.core.printing.metrics import RECALL_NAMES, settings
 from semrecall.core.printing.table import Cell, Null, Table, number, percent, span, visible
 
 if TYPE_CHECKING:
-    from semrecall.core.tuning_report import Pick, Saving, Setting, Tuning
+    from semrecall.core.tuning.results import Pick, Saving, Setting, Tuning
 
 FULL_NAMES = ("recall", "Semantic Recall", "Tolerant Recall")
 _TOO_FEW = "too few queries to cross-validate"

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from semrecall.core.data.ids import to_column
 from semrecall.core.data.run import Run
 from semrecall.core.scores import ScoreKind
 from semrecall.formats import CandidatesFile
+from semrecall.tuning.truth.neighbors import Neighbors
 
 Value = str | int | float
 Params = Mapping[str, Value]
@@ -47,6 +48,15 @@ class Truth:
     """For any number in `top` or in a search's hits."""
     candidates: Callable[[], CandidatesFile]
     """`top` by id and with any texts, to store or to judge."""
+
+    @property
+    def k(self) -> int:
+        return int(self.top.ids.shape[1])
+
+    @classmethod
+    def of(cls, name: str, found: Neighbors, doc_id: Callable[[int], str]) -> Self:
+        collection, top = found.collection, RankedArrays(found.rows, found.scores)
+        return cls(name, collection.query_ids, top, collection.score_kind, doc_id, found.candidates)
 
     def by_number(self, hits: RankedArrays) -> Run:
         run = Run.from_arrays(self.name, hits.ids, hits.scores, self.score_kind)

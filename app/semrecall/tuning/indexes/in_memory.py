@@ -10,15 +10,14 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from semrecall.client.display import Update
+from semrecall.client.display import Display
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.errors import SetupError
 from semrecall.core.scores import scale_of
 from semrecall.tuning.indexes.base import RankedArrays, Truth, digest_of
 from semrecall.tuning.truth.collection import Collection
-from semrecall.tuning.truth.exact import exact_top_k
-from semrecall.tuning.truth.neighbors import cut_to_corpus
+from semrecall.tuning.truth.neighbors import cut_to_corpus, find_neighbors
 from semrecall.tuning.truth.rescoring import exact_scores
 
 Float32s = NDArray[np.float32]
@@ -40,7 +39,7 @@ _TIMED_QUERIES = 200
 class IndexData:
     """The vectors as an index takes them, their truth, and the indexes built so far."""
 
-    def __init__(self, collection: Collection, name: str, k: int, progress: Update) -> None:
+    def __init__(self, collection: Collection, name: str, k: int, display: Display) -> None:
         self.size, self.dimensions = collection.corpus.shape
         self.metric = collection.metric
         self.k, self.notes = cut_to_corpus(k, collection)
@@ -51,21 +50,14 @@ class IndexData:
                 f"and {free / 1e9:.1f} GB is free; tune on a larger machine, or on one shard of a "
                 f"sharded index"
             )
-        scores, rows = exact_top_k(collection, self.k, progress)
-        self.truth = Truth(
-            name,
-            collection.query_ids,
-            RankedArrays(rows, scores),
-            collection.score_kind,
-            collection.doc_ids.__getitem__,
-            lambda: collection.candidates(scores, rows),
-        )
+        found = find_neighbors(collection, self.k, display)
+        self.truth = Truth.of(name, found, collection.doc_ids.__getitem__)
         self.corpus, self.queries = map(self._prepared, (collection.corpus, collection.queries))
         self.digest = digest_of(self.corpus, self.queries, self.metric, self.k)
         self._collection = collection
-        cells = self._cells(rows).ravel()
+        cells = self._cells(found.rows).ravel()
         order = cells.argsort()
-        self._known_cells, self._known_scores = cells[order], scores.ravel()[order]
+        self._known_cells, self._known_scores = cells[order], found.scores.ravel()[order]
         self._room = (free - needed) // 4
         self._built: dict[Hashable, tuple[Any, int]] = {}
 

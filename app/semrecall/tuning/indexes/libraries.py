@@ -29,8 +29,7 @@ def open_library(
     index: str, collection: Collection, name: str, k: int, seed: int, display: Display
 ) -> Backend:
     check_installed(index)
-    with display.progress("Exact search") as update:
-        data = IndexData(collection, name, k, update)
+    data = IndexData(collection, name, k, display)
     if index == "scann":
         from semrecall.tuning.indexes.scann import Scann
 

@@ -12,8 +12,8 @@ from semrecall.client import background
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.printing.table import listing
-from semrecall.store.pgvector.table import Answer
 from semrecall.tuning.indexes.base import Choose, Params, RankedArrays, Searched, Truth
+from semrecall.tuning.pgvector.table import Answer
 from semrecall.tuning.truth.ids import rows_of
 from semrecall.tuning.truth.live_table import LiveTable, snapshot
 from semrecall.tuning.truth.rescoring import exact_scores
@@ -41,14 +41,7 @@ class PgvectorBackend:
         self._reported = set[int]()
         with snapshot(table.address, table.layout.metric) as opened:
             self._settings = background.run(opened.settings(self._index))
-        self.truth = Truth(
-            table.layout.name,
-            table.collection.query_ids,
-            RankedArrays(table.rows, table.scores),
-            table.collection.score_kind,
-            self._doc_id,
-            table.candidates,
-        )
+        self.truth = Truth.of(table.layout.name, table, self._doc_id)
 
     def family(self, choose: Choose) -> Params:
         return {}

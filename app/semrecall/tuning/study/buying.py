@@ -7,11 +7,11 @@ This goes down the frontier from the pick for recall, and stops below the pick f
 import numpy as np
 
 from semrecall.client.blocking import Client
-from semrecall.core import picking
 from semrecall.core.arrays import Bools, Floats, Ints
+from semrecall.core.compare import picking
+from semrecall.core.compare.picking import NO_PICK, RECALL, SEMANTIC, TOLERANT
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.data.run import Run
-from semrecall.core.picking import NO_PICK, RECALL, SEMANTIC, TOLERANT
 from semrecall.core.printing.table import dollars
 from semrecall.schemas.batches import Batch, Caps
 from semrecall.tuning.indexes.base import RankedArrays, Truth
@@ -41,7 +41,7 @@ class Buyer:
         self._client.estimate_missing(
             self._dataset,
             self._run(self._truth.top.ids != EMPTY),
-            k=self._truth.top.ids.shape[1],
+            k=self._truth.k,
             **self._caps.for_request(),
         )
 
@@ -78,7 +78,7 @@ class Buyer:
 
     def _buy(self, trials: list[Trial]) -> None:
         """One run of the neighbors that all of them found needs every label that any does."""
-        k = self._truth.top.ids.shape[1]
+        k = self._truth.k
         shared = np.logical_and.reduce([trial.found(k) for trial in trials])
         # A run must not be empty, and with all the rest missed this one is labelled anyway.
         shared[:, 0] |= ~shared.any(axis=1)

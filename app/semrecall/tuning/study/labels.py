@@ -36,7 +36,7 @@ def from_qrels(truth: Truth, qrels: Qrels, relevant_from: float | None) -> Label
     relevance = relevance_of(truth.by_id(truth.top), qrels, relevant_from)
     verdicts = np.zeros(truth.top.ids.shape, np.int8)
     verdicts[truth.top.ids != EMPTY] = relevance.verdicts
-    return Labels(verdicts, " ".join(relevance.notes(truth.top.ids.shape[1])))
+    return Labels(verdicts, " ".join(relevance.notes(truth.k)))
 
 
 def from_dataset(truth: Truth, client: Client, dataset: str) -> Labels:
@@ -50,7 +50,7 @@ def from_dataset(truth: Truth, client: Client, dataset: str) -> Labels:
         for q, ranked in truth.by_id(truth.top).rankings().items()
         for doc_id in ranked.ids
     ]
-    k, unlisted = truth.top.ids.shape[1], [pair for pair in pairs if pair not in stored]
+    k, unlisted = truth.k, [pair for pair in pairs if pair not in stored]
     if len(unlisted) > _MOST_UNLISTED * len(pairs):
         raise InvalidInputError(
             f"dataset {dataset!r} lacks {percent(len(unlisted) / len(pairs))} of the exact "

@@ -68,4 +68,4 @@ def to_trial(truth: Truth, params: Params, searched: Searched, tolerance: Tolera
 def measured_against(truth: Truth, run: RankedArrays, tolerance: Tolerance) -> Measurement:
     """A run that finds nothing is a bad trial, and not bad input."""
     runs = truth.by_number(truth.top), truth.by_number(run)
-    return measure(lay_out(*runs, None, truth.top.ids.shape[1], may_miss_all=True), tolerance)
+    return measure(lay_out(*runs, None, truth.k, may_miss_all=True), tolerance)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from semrecall.core import picking
 from semrecall.core.arrays import Floats
-from semrecall.core.picking import Picks, Quality
+from semrecall.core.compare import picking
+from semrecall.core.compare.picking import Picks, Quality
 from semrecall.core.recall.estimates import MIN_SHARE, too_few_neighbors
 from semrecall.core.recall.tolerant import Tolerance
-from semrecall.core.tuning import Findings
+from semrecall.core.tuning.findings import Findings
 from semrecall.tuning.indexes.base import Backend, Params, Value
 from semrecall.tuning.study.journal import Journal
 from semrecall.tuning.study.trial import Trial, to_trial

@@ -9,15 +9,15 @@ import numpy as np
 from semrecall.client.blocking import Client
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats
+from semrecall.core.compare.picking import EQUAL, METRICS, NO_PICK, RECALL, SEMANTIC
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.picking import EQUAL, METRICS, NO_PICK, RECALL, SEMANTIC
 from semrecall.core.printing.table import percent
 from semrecall.core.printing.tuning import FULL_NAMES
 from semrecall.core.recall.estimates import MIN_SHARE, NO_LABELS, check_share
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance, check_tolerance
-from semrecall.core.tuning import Findings, queries_needed
-from semrecall.core.tuning_report import Setting, Three, Tuning, Two
+from semrecall.core.tuning.findings import Findings, queries_needed
+from semrecall.core.tuning.results import Setting, Three, Tuning, Two
 from semrecall.schemas.batches import Batch, Caps
 from semrecall.tuning.indexes.base import Backend
 from semrecall.tuning.study import storing
@@ -224,7 +224,7 @@ def _result(
     return Tuning(
         index=table.backend.name,
         language=table.backend.language,
-        k=truth.top.ids.shape[1],
+        k=truth.k,
         target=plan.target,
         tolerance=exact.tolerance,
         seed=plan.seed,

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats
-from semrecall.core.data.run import Run
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.scores import ScoreKind
-from semrecall.formats import BeirFolder, CandidatesFile
 from semrecall.formats.io.files import StrPath
 from semrecall.formats.vectors import Vectors
-from semrecall.inputs.texts import with_texts
 from semrecall.tuning.truth.sources import Source
 
 Metric = Literal["ip", "cosine", "l2"]
@@ -35,8 +33,8 @@ class Collection:
     doc_ids: Sequence[str]
     query_ids: Sequence[str]
     metric: Metric
-    texts: BeirFolder | None = None
-    """The files of the queries' and the documents' texts, and of any qrels."""
+    texts: tuple[Path, Path] | None = None
+    """The files of the queries' and the documents' texts."""
     taken_for_unit: bool = False
     """The metric was not given, and a sample of the corpus had unit length."""
     columns: Mapping[str, str] | None = None
@@ -54,18 +52,6 @@ class Collection:
     def score_kind(self) -> ScoreKind:
         """Of exact scores. For `l2` they are distances, not their squares."""
         return SCORE_KINDS[self.metric]
-
-    def run(self, scores: NDArray[Any], rows: NDArray[Any]) -> Run:
-        """Queries × ranks by id, without the empty slots."""
-        run = Run.from_arrays("candidates", rows, scores, self.score_kind)
-        return run.where(~run.empty).with_ids(self.query_ids, self.doc_ids)
-
-    def candidates(self, scores: NDArray[Any], rows: NDArray[Any]) -> CandidatesFile:
-        """The same with any texts, for `Client.judge`."""
-        runs = [self.run(scores, rows)]
-        if self.texts is None:
-            return with_texts(runs)
-        return with_texts(runs, self.texts.queries, self.texts.corpus, columns=self.columns)
 
 
 def open_collection(
@@ -94,9 +80,7 @@ def open_collection(
         raise (documents if documents.vectors is None else asked).no_vectors()
     query_ids, query_rows = asked.read(display)
     doc_ids, rows = documents.read(display)
-    texts = None
-    if documents.texts and asked.texts:
-        texts = BeirFolder(documents.texts, asked.texts, found.splits())
+    texts = (asked.texts, documents.texts) if asked.texts and documents.texts else None
     used = chosen or _evident_metric(rows)
     return Collection(
         rows, as_queries(query_rows), doc_ids, query_ids, used, texts, not chosen, columns

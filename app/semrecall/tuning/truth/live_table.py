@@ -20,8 +20,8 @@ from semrecall.client.display import Display
 from semrecall.core.errors import InvalidInputError, SetupError
 from semrecall.formats import Candidate, CandidatesFile, Query
 from semrecall.formats.vectors import Vectors
-from semrecall.store.pgvector.catalog import Address, Layout
-from semrecall.store.pgvector.table import Table, open_table
+from semrecall.tuning.pgvector.catalog import Address, TableSchema
+from semrecall.tuning.pgvector.table import VectorTable, open_table
 from semrecall.tuning.truth.collection import Collection, as_queries, check_queries, metric_of
 from semrecall.tuning.truth.ids import check_ids
 from semrecall.tuning.truth.neighbors import DEFAULT_K, Neighbors, cut_to_corpus, find_neighbors
@@ -35,7 +35,7 @@ class LiveTable(Neighbors):
     """Its collection holds the rows that an index can hold, in the order of their ids."""
 
     address: Address
-    layout: Layout
+    layout: TableSchema
     queries: Mapping[str, Query] | None
     documents: Mapping[str, str] | None
     """The neighbors' texts, if the table and the queries have texts."""
@@ -48,7 +48,7 @@ class LiveTable(Neighbors):
 
 
 @contextmanager
-def snapshot(address: Address, metric: str | None) -> Iterator[Table]:
+def snapshot(address: Address, metric: str | None) -> Iterator[VectorTable]:
     """Its methods go through `background.run`."""
     stack = AsyncExitStack()
     try:
@@ -101,7 +101,7 @@ def read_table(
 
 
 def _copy(
-    table: Table, ids: Sequence[str], dimensions: int, display: Display
+    table: VectorTable, ids: Sequence[str], dimensions: int, display: Display
 ) -> tuple[Vectors, str]:
     name, dtype = table.layout.name, table.dtype.newbyteorder("=")
     if not ids:
@@ -129,7 +129,7 @@ def _copy(
     return corpus, scan
 
 
-def _notes(layout: Layout, scan: str, left_out: int, wants_texts: bool) -> list[str]:
+def _notes(layout: TableSchema, scan: str, left_out: int, wants_texts: bool) -> list[str]:
     index, text = layout.index, layout.text
     notes = [
         f"{layout.name} was read by {scan}, with no vector index in the plan: ids from "

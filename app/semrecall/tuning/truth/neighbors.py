@@ -7,6 +7,7 @@ from semrecall.client.display import Display
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.run import Run
 from semrecall.formats import CandidatesFile
+from semrecall.inputs.texts import with_texts
 from semrecall.tuning.truth.collection import Collection
 from semrecall.tuning.truth.exact import exact_top_k
 
@@ -21,10 +22,14 @@ class Neighbors:
     notes: Sequence[str] = field(default=(), kw_only=True)
 
     def run(self) -> Run:
-        return self.collection.run(self.scores, self.rows)
+        """By id, and without the empty slots."""
+        run = Run.from_arrays("candidates", self.rows, self.scores, self.collection.score_kind)
+        return run.where(~run.empty).with_ids(self.collection.query_ids, self.collection.doc_ids)
 
     def candidates(self) -> CandidatesFile:
-        return self.collection.candidates(self.scores, self.rows)
+        """The same with any texts, for `Client.judge`."""
+        queries, corpus = self.collection.texts or (None, None)
+        return with_texts([self.run()], queries, corpus, columns=self.collection.columns)
 
 
 def cut_to_corpus(k: int, collection: Collection) -> tuple[int, list[str]]:

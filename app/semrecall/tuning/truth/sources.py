@@ -101,9 +101,6 @@ class Source:
             raise InvalidInputError(f"--model needs the {role} as texts, and without vectors")
         return Side(role, Path(texts) if texts else None, vectors, self._model, self._columns)
 
-    def splits(self) -> dict[str, Path]:
-        return beir.splits_of(self._folder) if self._folder else {}
-
     def stated_metric(self) -> str | None:
         if self._file is None:
             return None

@@ -7,12 +7,12 @@ from math import ceil
 
 import numpy as np
 
-from semrecall.core import picking
 from semrecall.core.arrays import Floats, Ints, defined
 from semrecall.core.bootstrap import SIGNED
-from semrecall.core.picking import EQUAL, METRICS, NO_PICK, RECALL, Picks, Quality
+from semrecall.core.compare import picking
+from semrecall.core.compare.picking import EQUAL, METRICS, NO_PICK, RECALL, Picks, Quality
 from semrecall.core.recall.estimates import estimate
-from semrecall.core.tuning_report import Pick, Saving, Savings, Setting, Three, Two
+from semrecall.core.tuning.results import Pick, Saving, Savings, Setting, Three, Two
 
 _FEWEST_QUERIES = 30
 _FRONTIER_POINTS = 14

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from semrecall.core import picking
-from semrecall.core.picking import EQUAL, FOLDS, NO_PICK, RECALL, SEMANTIC, TOLERANT
-from semrecall.core.tuning import Findings, queries_needed
-from semrecall.core.tuning_report import Three
+from semrecall.core.compare import picking
+from semrecall.core.compare.picking import EQUAL, FOLDS, NO_PICK, RECALL, SEMANTIC, TOLERANT
+from semrecall.core.tuning.findings import Findings, queries_needed
+from semrecall.core.tuning.results import Three
 
 
 def random_study(seed, trials=40, queries=60):

@@ -112,7 +112,7 @@ class Index:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableSchema:
     name: str
     sql: str
     id: Column
@@ -125,7 +125,9 @@ class Layout:
     schema_sql: str
 
 
-async def describe(connection: asyncpg.Connection, address: Address, metric: str | None) -> Layout:
+async def describe(
+    connection: asyncpg.Connection, address: Address, metric: str | None
+) -> TableSchema:
     """The metric is that of the index's operator class, unless one is given."""
     extension = await connection.fetchrow(_EXTENSION)
     if extension is None:
@@ -149,7 +151,7 @@ async def describe(connection: asyncpg.Connection, address: Address, metric: str
             f"{name}: {vector.name} has no hnsw or ivfflat index for {', '.join(OPERATORS)} that "
             f"would tell the metric; give --metric"
         )
-    return Layout(name, table["sql"], key, vector, text, index, metric, **extension)
+    return TableSchema(name, table["sql"], key, vector, text, index, metric, **extension)
 
 
 def _table(tables: Sequence[asyncpg.Record], given: str) -> asyncpg.Record:

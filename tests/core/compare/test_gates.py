@@ -1,7 +1,7 @@
 import pytest
 
+from semrecall.core.compare.gates import Limit, fail_under, max_drop, parse_limit
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.gates import Limit, fail_under, max_drop, parse_limit
 from tests.core.common import compare, evaluate, lettered, verdicts
 
 TRUTH = lettered(**{f"q{n}": "ab" for n in range(200)})

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from semrecall.core.errors import InvalidInputError, SetupError
 from semrecall.store.database import DATABASE_ERRORS, for_asyncpg, reach
-from semrecall.store.pgvector.catalog import OPERATORS, Address, Index, Layout, describe
+from semrecall.tuning.pgvector.catalog import OPERATORS, Address, Index, TableSchema, describe
 
 Node = dict[str, Any]
 
@@ -52,7 +52,7 @@ class Settings:
 
 
 @asynccontextmanager
-async def open_table(address: Address, metric: str | None) -> AsyncIterator["Table"]:
+async def open_table(address: Address, metric: str | None) -> AsyncIterator["VectorTable"]:
     """Every setting is local to the transaction, so none stays on a pooler's connection."""
     # Frameworks keep the URL as SQLAlchemy spells it, with a driver's name.
     url, tls = for_asyncpg(re.sub(r"^(postgres(?:ql)?)\+\w+", r"\1", address.url))
@@ -68,7 +68,7 @@ async def open_table(address: Address, metric: str | None) -> AsyncIterator["Tab
                 await connection.set_type_codec(
                     name, schema=layout.schema, encoder=bytes, decoder=bytes, format="binary"
                 )
-        yield Table(connection, layout, address.where)
+        yield VectorTable(connection, layout, address.where)
     finally:
         try:
             await connection.execute("ROLLBACK", timeout=5)
@@ -77,8 +77,10 @@ async def open_table(address: Address, metric: str | None) -> AsyncIterator["Tab
             connection.terminate()
 
 
-class Table:
-    def __init__(self, connection: asyncpg.Connection, layout: Layout, where: str | None) -> None:
+class VectorTable:
+    def __init__(
+        self, connection: asyncpg.Connection, layout: TableSchema, where: str | None
+    ) -> None:
         self.layout, self._connection = layout, connection
         self.dtype = np.dtype(_WIRE_TYPES[layout.vector.type])
         self._rows = f"{layout.sql} WHERE ({where or 'true'}\n)"
