@@ -5,7 +5,7 @@ import math
 import random
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from uuid import UUID
 
@@ -134,6 +134,11 @@ def live_through(spell):
 )
 def test_judge_is_back_at_its_rate_30_seconds_after_any_spell(spell):
     assert live_through(spell)[0] >= 0.9
+
+
+@pytest.mark.parametrize("seed", [429, 874, 2600, 2672, 2756])
+def test_stray_429s_do_not_hold_a_recovering_judge_down(seed):
+    assert live_through(replace(Spell.drawn(seed), limiter="2% at random"))[0] >= 0.9
 
 
 def test_outage_with_no_replies_gets_four_calls_a_minute_at_most():

@@ -81,7 +81,12 @@ class RateFinder:
         if sent.at < self._slowed_at + (0 if self._stop else 1):
             return
         lag = min(now - sent.at, 5)  # before we speed up, a 429 needs this long to reach us
-        accepted, _ = self._before(sent, max(1, 2 * sent.gap))
+        accepted, rejected = self._before(sent, max(1, 2 * sent.gap))
+        if rejected == 1 and not sent.gap:
+            # Calls may just be far apart, so look further back.
+            earlier, rejected = self._before(sent, _MEMORY)
+            if rejected <= _TOLERATED * earlier:
+                return
         if accepted > 0:
             self._slow_down(sent, now, lag)
         else:
@@ -97,7 +102,8 @@ class RateFinder:
                 break
         calls, near_limit = accepted + rejected, sent.gap > min(self._first_gap / 2, 0.1)
         tolerated = self._noise(now) or (0 if near_limit else _TOLERATED)
-        if tolerated and rejected <= tolerated * calls + 3:
+        # One among many proves nothing. At a real limit, more follow.
+        if rejected <= (tolerated * calls + 3 if tolerated else min(accepted // 10, 1)):
             return
         gap = min(seconds / max(accepted, 1), _LONGEST_GAP)
         # No limit would reject a call that was slower than what got through last time.
