@@ -23,7 +23,7 @@ def judge(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...", help="Candidates with texts; or runs, or their names in --dataset."
+            metavar="FILE", help="Candidates with texts; or runs, or their names in --dataset."
         ),
     ],
     dataset: Annotated[o.Text, option("NAME", "Store them in this dataset, not in a new one.")],

@@ -43,7 +43,7 @@ class Pgvector:
 class Vectors:
     heading = "Vectors"
     folder: Annotated[
-        o.File, typer.Argument(metavar="[FOLDER]", help="Vectors, texts or both; or an HDF5 file.")
+        o.File, typer.Argument(metavar="FOLDER", help="Vectors, texts or both; or an HDF5 file.")
     ]
     corpus_vectors: Annotated[o.Text, option("FILE", ".npy, .fbin, .fvecs or FILE.h5::ARRAY.")]
     query_vectors: Annotated[o.Text, option("FILE", "The same for the queries.")]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def agreement(
     *,
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[QRELS]...", help="Each rater's labels.")
+        list[Path] | None, typer.Argument(metavar="QRELS", help="Each rater's labels.")
     ],
     qrels: Annotated[list[Path] | None, option("FILE", "The same, as an option for each file.")],
     dataset: o.OrDataset,

@@ -237,7 +237,7 @@ def evaluate(
     run: RunName,
     dataset: Annotated[o.Text, option("NAME", "Take the labels of this dataset.")],
     measure: Annotated[o.Texts, option("NAME...", "Such as nDCG@10, as ir-measures names them.")],
-    more: Annotated[o.Texts, typer.Argument(metavar="[MEASURE]...", hidden=True)],
+    more: Annotated[o.Texts, typer.Argument(metavar="MEASURE", hidden=True)],
     drop_self_hits: Annotated[
         bool, flag("--drop-self-hits", "Drop a hit whose id is its query's, as BEIR does.")
     ],
