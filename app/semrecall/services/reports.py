@@ -12,7 +12,7 @@ from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.order import checked_truth
 from semrecall.core.data.qrels import Qrels, Relevance, on_scales, relevance_of
 from semrecall.core.data.run import Run
-from semrecall.core.errors import ConflictError
+from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.core.recall.evaluation import evaluate_recalls
 from semrecall.core.recall.results import Metrics
 from semrecall.core.sampling import Sample
@@ -50,6 +50,8 @@ def _truth_of(request: MetricsRequest | CompareRequest) -> tuple[Run, Relevance 
     kind = request.truth_score_kind or request.score_kind
     truth = checked_truth(lambda: run_from_hits("truth", request.truth, kind))
     if request.relevant is None:
+        if request.relevant_from is not None:
+            raise InvalidInputError("relevant_from is given, but no `relevant` to apply it to")
         return truth, None
     (qrels,) = on_scales([Qrels.from_mapping("relevant", request.relevant)], request.scale)
     return truth, relevance_of(truth, qrels, request.relevant_from)

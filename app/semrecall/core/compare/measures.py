@@ -39,15 +39,16 @@ def classic_measures(
         qrels = replace(qrels, grades=np.floor(qrels.grades * _THOUSANDTHS + 1e-3).astype(np.int64))
     judged = dict(sorted(qrels.to_dict().items()))
     ranked, led_by_self = _rank(run, judged, drop_self_hits)
-    listed = sum(len(hits.keys() & judged[q].keys()) for q, hits in ranked.items())
+    listed = sum(sum(map(judged[q].__contains__, hits)) for q, hits in ranked.items())
     _check(judged, run, ranked, listed)
     for grades in judged.values() if qrels.grades.min() < 0 else ():
         if max(grades.values()) < 0:
             # trec_eval crashes on a query with only negative grades. No hit has this id.
             grades[EMPTY_ID] = 0
 
-    values = _compute(list(wanted.values()), judged, ranked)
-    columns = {name: np.sort([*values[m].values()]) for name, (m, _) in wanted.items()}
+    by_measure = _compute(list(wanted.values()), judged, ranked)
+    values = {name: by_measure[m] for name, (m, _) in wanted.items()}
+    columns = {name: np.sort([*found.values()]) for name, found in values.items()}
     sums = {name for name, (m, _) in wanted.items() if _is_count(m)}
     missing, unknown = sorted(judged.keys() - ranked.keys()), sorted({*run.query_ids} - {*judged})
     notes += query_note("Judged queries without hits in the run, which score 0", missing)
@@ -67,9 +68,7 @@ def classic_measures(
         judged_share=listed / sum(map(len, ranked.values())),
         missing_queries=missing,
         unknown_queries=unknown,
-        per_query={q: {n: values[m][q] for n, (m, _) in wanted.items()} for q in judged}
-        if per_query
-        else None,
+        per_query={q: {n: values[n][q] for n in values} for q in judged} if per_query else None,
         notes=list(dict.fromkeys(notes + run.notes)),
     )
 

@@ -1,7 +1,7 @@
 """Makes a run of each query's hits, as a dictionary, a JSON file or a request holds them."""
 
 from collections.abc import Collection, Mapping, Set
-from operator import itemgetter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from semrecall.core.errors import InvalidInputError
 from semrecall.core.scores import ScoreKind
 
 _ID_KEYS = ("id", "doc_id", "docid", "_id")
-_FIRST, _SECOND = itemgetter(0), itemgetter(1)
 
 
 class _Hits(NamedTuple):
@@ -68,9 +67,12 @@ def _split(hits: Any) -> _Hits:
     if is_usual and None not in (ids := [hit.get("id") for hit in items]):
         scores = [hit.get("score") for hit in items]
         return _Hits(ids, None if scores.count(None) == len(ids) else scores)
-    if not (types <= {tuple, list} and set(map(len, items)) == {2}):
-        items = list(map(_as_pair, items))
-    return _Hits(list(map(_FIRST, items)), list(map(_SECOND, items)))
+    if types <= {tuple, list}:
+        with suppress(ValueError):
+            doc_ids, given = zip(*items, strict=True)
+            return _Hits(doc_ids, given)
+    doc_ids, given = zip(*map(_as_pair, items), strict=True)
+    return _Hits(doc_ids, given)
 
 
 def _columns(ids: Collection[Any], scores: Collection[Any] | None) -> _Hits:

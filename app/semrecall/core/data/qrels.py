@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -179,18 +180,21 @@ def _graded(docs: object) -> Mapping[Any, Any]:
 
 def _to_array(values: list[Any]) -> NDArray[np.int64]:
     grades = to_grades(values)
-    if abs(extreme := max(set(grades), key=abs, default=0)) > MAX_GRADE:
-        raise InvalidInputError(f"the grade {extreme} is beyond ±{MAX_GRADE}")
-    return np.array(grades, dtype=np.int64)
+    with suppress(OverflowError):
+        array = np.fromiter(grades, np.int64, len(grades))
+        if array.min(initial=0) >= -MAX_GRADE and array.max(initial=0) <= MAX_GRADE:
+            return array
+    raise InvalidInputError(f"the grade {max(grades, key=abs)} is beyond ±{MAX_GRADE}")
 
 
 def on_scales(raters: Sequence[Qrels], scale: Iterable[int] | None = None) -> list[Qrels]:
     """Each with the stated scale or an inferred one. A grade that is off it is refused."""
     stated = () if scale is None else tuple(np.unique(_to_array(to_list(scale))).tolist())
-    inferred = scales.infer([[qrels.counts()] for qrels in raters]) if raters else []
+    chosen = [stated] * len(raters)
+    if raters and not stated:
+        chosen = scales.infer([[qrels.counts()] for qrels in raters])
     settled = []
-    for qrels, guess in zip(raters, inferred, strict=True):
-        steps = stated or guess
+    for qrels, steps in zip(raters, chosen, strict=True):
         if (off := np.flatnonzero(~np.isin(qrels.grades, steps))).size:
             places = (
                 "query {!r}, document {!r} has {}".format(*qrels.pairs.at(row), qrels.grades[row])

@@ -68,7 +68,7 @@ def to_scores(values: list[Any]) -> Floats:
     """None, for no score, becomes NaN. So a NaN that was given becomes infinite, to be refused."""
     if not set(map(type, values)) <= {float, np.float32, np.float64}:
         return np.array(list(map(_to_score, values)), dtype=np.float64)
-    scores = np.array(values, dtype=np.float64)
+    scores = np.fromiter(values, np.float64, len(values))
     scores[np.isnan(scores)] = inf
     return scores
 
