@@ -11,7 +11,7 @@ import asyncpg
 import numpy as np
 import psutil
 
-from semrecall.store.embedded import EmbeddedPostgres
+from semrecall.store.postgres.embedded import EmbeddedPostgres
 from tests.processes import Cluster
 
 

@@ -13,13 +13,13 @@ import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
 from benchmarks.public_labels import grades_of, read_qrels, votes_of
-from semrecall.core.calibration import calibrate
-from semrecall.core.consensus import majority
-from semrecall.core.learning import decide, learn
-from semrecall.core.panel import Panel
-from semrecall.core.rubric import GRADED
-from semrecall.core.sampling import most_doubtful
-from semrecall.core.votes import MISSING, UNDECIDED
+from semrecall.core.consensus.calibrated import calibrate
+from semrecall.core.consensus.features import Panel
+from semrecall.core.consensus.learned import decide, learn
+from semrecall.core.consensus.majority import majority
+from semrecall.core.data.rubric import GRADED
+from semrecall.core.data.votes import MISSING, UNDECIDED
+from semrecall.core.review.sampling import most_doubtful
 
 
 def draw_panel(names, rng):

@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.common import made_up_queries
-from semrecall.store.embedded import EmbeddedPostgres
-from semrecall.worker.errand import PROBE
+from semrecall.store.postgres.embedded import EmbeddedPostgres
+from semrecall.worker.job import PROBE
 from tests.harness import PRICED, judge_table
 from tests.loopback import Provider, Reply
 from tests.processes import Cluster

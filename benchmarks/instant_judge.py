@@ -1,7 +1,7 @@
 """The `semrecall` command with judges that answer at once, which leaves only the queue's work."""
 
 from semrecall.cli import app
-from semrecall.core.answers import Grade, Usage
+from semrecall.core.data.answers import Grade, Usage
 from semrecall.worker import main
 
 

@@ -15,19 +15,19 @@ import faiss
 import numpy as np
 
 from benchmarks.public_labels import grades_of, read_qrels, votes_of
-from semrecall.core.accuracy import accuracy
-from semrecall.core.calibration import calibrate
-from semrecall.core.consensus import majority
+from semrecall.core.consensus.calibrated import calibrate
+from semrecall.core.consensus.features import Panel
+from semrecall.core.consensus.learned import MAJORITY
+from semrecall.core.consensus.majority import majority
 from semrecall.core.data.qrels import Relevance
+from semrecall.core.data.rubric import GRADED
 from semrecall.core.data.run import Run
-from semrecall.core.judge_error import judge_error
-from semrecall.core.learning import MAJORITY
-from semrecall.core.panel import Panel
+from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.recall.evaluation import evaluate_recalls
 from semrecall.core.recall.misses_first import HIT, standings
-from semrecall.core.rubric import GRADED
-from semrecall.core.sampling import Lottery, Sample, stratify, tickets
-from semrecall.core.votes import UNDECIDED
+from semrecall.core.review.accuracy import accuracy
+from semrecall.core.review.judge_error import judge_error
+from semrecall.core.review.sampling import Lottery, Sample, stratify, tickets
 
 K = 100
 

@@ -15,7 +15,7 @@ from collections import defaultdict
 
 from benchmarks.common import made_up_queries, scratch_cluster, with_workers
 from benchmarks.timing import fresh_seed, ratio_header, ratio_row, run_peer
-from semrecall.core.rubric import GRADED
+from semrecall.core.data.rubric import GRADED
 from semrecall.judges import prompt
 from tests.harness import PRICED, judge_table
 from tests.loopback import Provider

@@ -16,7 +16,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from benchmarks.common import Collection, scratch_cluster
-from semrecall.core.text import canonical
+from semrecall.core.data.text import canonical
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.prices import Tokens, cost_usd
 from tests.harness import judge_table

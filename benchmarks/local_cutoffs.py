@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import cohen_kappa_score, precision_score, recall_score, roc_auc_score
 
-from semrecall.core.answers import Failure, Pair
-from semrecall.core.rubric import GRADED
-from semrecall.judges.local.catalog import MODELS
+from semrecall.core.data.answers import Failure, Pair
+from semrecall.core.data.rubric import GRADED
 from semrecall.judges.local.judge import LocalJudge
+from semrecall.judges.local_catalog import MODELS
 
 DEPTH = 100
 RELEVANT_FROM = 2

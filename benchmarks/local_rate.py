@@ -15,11 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.common import scratch_cluster, with_workers
 from benchmarks.judging_rate import batch_rate
 from benchmarks.timing import fresh_seed, ratio_header, ratio_row
-from semrecall.core.answers import Pair
+from semrecall.core.data.answers import Pair
 from semrecall.demo.sample import read_sample
-from semrecall.judges.local.catalog import MODELS
 from semrecall.judges.local.judge import load
 from semrecall.judges.local.runtime import THREADS
+from semrecall.judges.local_catalog import MODELS
 
 
 def english_queries(count, seed):

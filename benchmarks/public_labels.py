@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from semrecall.core.rubric import GRADED
-from semrecall.core.votes import Rater, Votes
+from semrecall.core.data.rubric import GRADED
+from semrecall.core.data.votes import Rater, Votes
 
 
 def read_qrels(path):

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from semrecall.judges import retry
-from semrecall.store.embedded import EmbeddedPostgres
+from semrecall.store.postgres.embedded import EmbeddedPostgres
 from semrecall.worker import circuit_breaker
 from tests.harness import PRICED, Service, judge_table
 from tests.loopback import Provider

@@ -10,7 +10,7 @@ from semrecall.cli.process import with_worker
 from semrecall.config import parse_config
 from semrecall.services.context import open_context
 from semrecall.settings import Settings
-from semrecall.store.database import sql
+from semrecall.store.postgres.database import sql
 
 
 def judge_table(name, url, *lines, model=None):

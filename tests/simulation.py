@@ -11,14 +11,14 @@ from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from semrecall.core.answers import Pair, Remedy
-from semrecall.core.rubric import GRADED
+from semrecall.core.data.answers import Pair, Remedy
+from semrecall.core.data.rubric import GRADED
 from semrecall.judges import retry
 from semrecall.judges.config import JudgeConfig
-from semrecall.store.labels import LabelKey
-from semrecall.store.queue.owed import Job
-from semrecall.store.signals import POLL_SECONDS
-from semrecall.worker import circuit_breaker, errand, rate_limit
+from semrecall.store.cache.labels import LabelKey
+from semrecall.store.postgres.signals import POLL_SECONDS
+from semrecall.store.queue.pending import Job
+from semrecall.worker import circuit_breaker, job, rate_limit
 
 CONFIG = JudgeConfig(provider="openai", model="m", base_url="http://127.0.0.1")
 KEY = LabelKey(1, b"query", b"passage")
@@ -39,7 +39,7 @@ def simulate(main, seed):
     loop = asyncio.SelectorEventLoop(clock)
     loop.time = lambda: clock.now
     with ExitStack() as stack:
-        for module in (retry, circuit_breaker, errand, rate_limit):
+        for module in (retry, circuit_breaker, job, rate_limit):
             stack.enter_context(patch.object(module, "time", SimpleNamespace(monotonic=loop.time)))
         stack.enter_context(patch.object(retry, "random", random.Random(seed)))
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
@@ -55,15 +55,15 @@ async def work(ask, concurrency, now, is_idle, is_over):
     async def reserve(_):
         return True
 
-    outfit = errand.Outfit(CONFIG, SimpleNamespace(ask=ask), pacer, breaker, reserve)
+    shared = job.Dependencies(CONFIG, SimpleNamespace(ask=ask), pacer, breaker, reserve)
 
-    async def see_through(job):
+    async def see_through(job_run):
         nonlocal paused_until
-        await job.run()
-        del running[job]
-        if getattr(job.answers[KEY], "remedy", None) is Remedy.PAUSE_JUDGE:
+        await job_run.run()
+        del running[job_run]
+        if getattr(job_run.answers[KEY], "remedy", None) is Remedy.PAUSE_JUDGE:
             # At worst, the lane notices a whole poll late that the pause is over.
-            paused_until = now() + job.answers[KEY].retry_after + POLL_SECONDS
+            paused_until = now() + job_run.answers[KEY].retry_after + POLL_SECONDS
             breaker.distrust()
             for other in running:
                 other.recall()
@@ -73,13 +73,15 @@ async def work(ask, concurrency, now, is_idle, is_over):
         if now() >= check_at:
             check_at = now() + POLL_SECONDS
             surplus = max(-(pacer.room or 0) - 2, 0)
-            for job in [job for job in reversed(running) if job.is_unstarted][:surplus]:
-                job.recall()
+            for job_run in [job_run for job_run in reversed(running) if job_run.is_unstarted][
+                :surplus
+            ]:
+                job_run.recall()
         if now() >= paused_until and not is_idle():
             room = min(concurrency, breaker.window(1)) - len(running)
             for _ in range(room if pacer.room is None else min(room, pacer.room)):
-                job = errand.Errand(JOB, GRADED, outfit, {})
-                running[job] = asyncio.create_task(see_through(job))
+                job_run = job.JobRun(JOB, GRADED, shared, {})
+                running[job_run] = asyncio.create_task(see_through(job_run))
         wake.clear()
         with suppress(TimeoutError):
             async with asyncio.timeout_at(check_at + 1e-6):

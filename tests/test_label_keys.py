@@ -1,9 +1,9 @@
 """Stored labels are found by these values. If one changes, users pay for their labels again."""
 
 from semrecall.config import parse_config
-from semrecall.core.rubric import GRADED
-from semrecall.core.text import render_passage, render_query, text_hash
-from semrecall.services.panels import pin
+from semrecall.core.data.rubric import GRADED
+from semrecall.core.data.text import render_passage, render_query, text_hash
+from semrecall.services.datasets.panels import pin
 
 
 def test_rendering_and_hashes_of_texts_are_frozen():

@@ -7,7 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from semrecall.client.asynchronous import AsyncClient as AsyncClient
     from semrecall.client.blocking import Client as Client
-    from semrecall.core.agreement_report import Agreement as Agreement
+    from semrecall.core.agreement.results import Agreement as Agreement
     from semrecall.core.compare.gates import Gate as Gate
     from semrecall.core.compare.gates import fail_under as fail_under
     from semrecall.core.compare.gates import max_drop as max_drop
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from semrecall.functions import metrics as metrics
 else:
     _HOMES = {
-        "Agreement": "core.agreement_report",
+        "Agreement": "core.agreement.results",
         "AsyncClient": "client.asynchronous",
         "Client": "client.blocking",
         "Comparison": "core.compare.results",

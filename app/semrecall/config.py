@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from semrecall.core.data.rubric import BUILT_IN, Rubric
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rubric import BUILT_IN, Rubric
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.local.catalog import MODELS
+from semrecall.judges.local_catalog import MODELS
 from semrecall.schemas.rubrics import NamedRubric, RubricTable
 from semrecall.schemas.values import Name
 

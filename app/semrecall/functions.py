@@ -3,20 +3,20 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from semrecall.core import agreement as agreeing
-from semrecall.core.agreement_report import Agreement
+from semrecall.core.agreement import report as agreeing
+from semrecall.core.agreement.results import Agreement
 from semrecall.core.compare.differences import compare_recalls
 from semrecall.core.compare.measure_names import DEFAULT_MEASURES
 from semrecall.core.compare.measures import classic_measures
 from semrecall.core.compare.results import Comparison, Measures
 from semrecall.core.data.order import checked_truth
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.values import to_list
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.recall.evaluation import evaluate_recalls
 from semrecall.core.recall.results import Metrics
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance
-from semrecall.core.scores import ScoreKind
 from semrecall.inputs.labels import QrelsLike, Scale, is_aligned, to_qrels, to_raters, to_relevance
 from semrecall.inputs.raters import to_votes
 from semrecall.inputs.runs import RunLike, to_run

@@ -128,7 +128,7 @@ def test_a_batch_is_found_by_the_start_of_its_id_unless_another_starts_alike(
     cli, serve, monkeypatch
 ):
     ids = [UUID(f"abcdef0{n}-0000-4000-8000-000000000000") for n in (1, 2)]
-    monkeypatch.setattr("semrecall.services.submit.uuid4", iter(ids).__next__)
+    monkeypatch.setattr("semrecall.services.batches.submit.uuid4", iter(ids).__next__)
     monkeypatch.setenv("SEMRECALL_URL", url := serve(worker=False))
     for dataset in "de":
         cli(f"judge exact.run --beir . --dataset {dataset} --no-wait")

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import semrecall
-from semrecall.core.records import as_candidate
+from semrecall.core.data.records import as_candidate
 from semrecall.schemas.batches import BatchRequest
 
 NAN = float("nan")

@@ -4,8 +4,8 @@ from semrecall.core.compare.differences import compare_recalls
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Ranking
+from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.recall.evaluation import evaluate_recalls
-from semrecall.core.votes import UNDECIDED
 
 
 def _inputs(truth, verdicts, score_kind, **runs):

@@ -4,11 +4,11 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from semrecall.core.agreement import agreement
+from semrecall.core.agreement.report import agreement
 from semrecall.core.data.run import Ranking
+from semrecall.core.data.votes import Rater, Votes
 from semrecall.core.printing.render import as_text
 from semrecall.core.printing.table import Null, Table
-from semrecall.core.votes import Rater, Votes
 from tests.core.common import compare, evaluate, lettered, verdicts
 
 ODD = "<b>&amp;\x1b[2J\x9b\n\u202e"

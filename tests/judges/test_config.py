@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.providers.catalog import PROVIDERS
+from semrecall.judges.provider_catalog import PROVIDERS
 
 LOCAL = {"provider": "local", "model": "google/flan-t5-base"}
 MANUAL = (Path(__file__).parents[2] / "docs" / "judges.md").read_text()

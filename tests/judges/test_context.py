@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from semrecall.core.answers import Grade, Pair, Remedy
-from semrecall.core.rubric import GRADED
+from semrecall.core.data.answers import Grade, Pair, Remedy
+from semrecall.core.data.rubric import GRADED
 from semrecall.judges.packs import Pack
 from semrecall.judges.registry import open_judge
 from tests.judges.common import PAIR, PRICES

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from semrecall.core.answers import Pair, Remedy
-from semrecall.core.rubric import GRADED
+from semrecall.core.data.answers import Pair, Remedy
+from semrecall.core.data.rubric import GRADED
 from semrecall.judges import retry
 from semrecall.judges.failures import FAILURES
 from tests.judges.common import KEY, ONE_PER_SDK, PAIR, PRICES

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from semrecall.core.rubric import BINARY, GRADED
+from semrecall.core.data.rubric import BINARY, GRADED
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.fingerprint import entrypoint, fingerprint, identity
-from semrecall.judges.local.catalog import MODELS
+from semrecall.judges.local_catalog import MODELS
 
 URL = "http://127.0.0.1:8000/v1"
 AZURE = {"provider": "azure", "base_url": "https://r.openai.azure.com", "api_key_env": "K"}

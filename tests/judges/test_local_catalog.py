@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from semrecall.judges.local.catalog import FLAN_T5
+from semrecall.judges.local_catalog import FLAN_T5
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import genai_prices
 import pytest
 
-from semrecall.core.answers import Usage
-from semrecall.core.rubric import GRADED
+from semrecall.core.data.answers import Usage
+from semrecall.core.data.rubric import GRADED
 from semrecall.judges import prompt
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.prices import Tokens, cost_usd, estimate, worst_case_usd

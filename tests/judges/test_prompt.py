@@ -1,6 +1,6 @@
 import pytest
 
-from semrecall.core.rubric import BUILT_IN, GRADED
+from semrecall.core.data.rubric import BUILT_IN, GRADED
 from semrecall.judges import prompt
 
 

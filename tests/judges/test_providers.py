@@ -8,9 +8,9 @@ import pytest
 from google.auth.credentials import Credentials
 from google.auth.exceptions import RefreshError
 
-from semrecall.core.answers import Grade, Pair, Remedy, Usage
+from semrecall.core.data.answers import Grade, Pair, Remedy, Usage
+from semrecall.core.data.rubric import BINARY, GRADED, Rubric
 from semrecall.core.errors import SetupError
-from semrecall.core.rubric import BINARY, GRADED, Rubric
 from semrecall.judges import prompt
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.hosted import HostedJudge

@@ -1,6 +1,6 @@
 import pytest
 
-from semrecall.core.rubric import GRADED
+from semrecall.core.data.rubric import GRADED
 from semrecall.judges.reply import Verdict, parse_reply
 
 

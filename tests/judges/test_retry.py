@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from semrecall.core.answers import Grade, Remedy, Usage
-from semrecall.core.rubric import GRADED
+from semrecall.core.data.answers import Grade, Remedy, Usage
+from semrecall.core.data.rubric import GRADED
 from semrecall.judges import retry
 from tests.judges.common import CALL_COST, PAIR, PRICES
 from tests.loopback import Reply, in_turn

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from semrecall.core.printing.table import Null, dollars
-from semrecall.store import labels
+from semrecall.store.cache import labels
 from semrecall.web.charts import ticks_between
 from semrecall.web.figures import Reasons, grade_keys
 from tests.harness import queries, query

@@ -12,8 +12,8 @@ from fastapi.responses import JSONResponse
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
+from semrecall.core.data.text import storable
 from semrecall.core.errors import HTTP_STATUS, TOO_LARGE, BusyError, SemrecallError
-from semrecall.core.text import storable
 from semrecall.services.health import describe_outage
 
 MEDIA_TYPE = "application/problem+json"

@@ -39,7 +39,7 @@ def wipe(data_dir: DataDir = None) -> None:
     space for a second copy of the database.
     """
     from semrecall.settings import Settings
-    from semrecall.store.embedded import EmbeddedPostgres
+    from semrecall.store.postgres.embedded import EmbeddedPostgres
 
     settings = Settings.load(data_dir=data_dir)
     if settings.database_url:

@@ -19,14 +19,14 @@ from semrecall.formats.io.columns import for_corpus, for_queries
 if TYPE_CHECKING:
     from semrecall.core.data.qrels import Qrels
     from semrecall.core.data.run import Run
-    from semrecall.core.scores import ScoreKind
+    from semrecall.core.data.scores import ScoreKind
     from semrecall.formats import CandidatesFile, LabelsFile
 
 _SKIPPED_SHOWN = 5
 
 
 def score_kind_of(given: str | None) -> "ScoreKind | None":
-    from semrecall.core.scores import scale_of
+    from semrecall.core.data.scores import scale_of
 
     kind = cast("ScoreKind | None", given)
     if kind is not None:

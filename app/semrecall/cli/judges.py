@@ -15,9 +15,9 @@ from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from semrecall.config import Config
-    from semrecall.core.trial import Trial
+    from semrecall.core.review.judge_check import JudgeCheck
     from semrecall.services.context import Context
-    from semrecall.services.trial_sample import Sample
+    from semrecall.services.judge_check.sampling import PairSample
 
 
 def judges(
@@ -38,7 +38,7 @@ def judges(
 
     from semrecall.config import load_config
     from semrecall.core.printing.table import visible
-    from semrecall.services.checkup import check_judges
+    from semrecall.services.judge_check.one_call import check_judges
     from semrecall.settings import Settings
 
     configured = load_config(Settings.load(config=config).config, judge)
@@ -88,23 +88,23 @@ def check(
     from semrecall.cli.process import judging, run
     from semrecall.config import load_config
     from semrecall.schemas.batches import Caps
-    from semrecall.services import trial, trial_sample
+    from semrecall.services.judge_check import passes, sampling
     from semrecall.settings import Settings
 
     o.one_of(FILE=file, dataset=dataset)
     only_with(file, "FILE", qrels=labels.qrels, beir=files.beir, queries=files.queries)
     only_with(file, "FILE", corpus=files.corpus)
     settings = Settings.load(config=config, data_dir=data_dir)
-    configured = trial.with_variants(load_config(settings.config, judge))
+    configured = passes.with_variants(load_config(settings.config, judge))
     caps = Caps(max_cost_usd, max_calls, default_usd=5)
     only_with(labels.qrels, "--qrels", source=labels.source, relevant_from=labels.relevant_from)
     chosen = file and _read(file, files, labels, sample, rubric, configured)
 
-    async def work(context: "Context") -> "Trial | None":
-        pairs = chosen or await trial_sample.from_dataset(
+    async def work(context: "Context") -> "JudgeCheck | None":
+        pairs = chosen or await sampling.from_dataset(
             context, dataset or "", sample, configured.rubric(rubric) if rubric else None
         )
-        estimate = await trial.estimate_trial(context, pairs, caps)
+        estimate = await passes.estimate_trial(context, pairs, caps)
         price = "an unknown price" if estimate.cost_usd is None else f"${estimate.cost_usd:.4f}"
         say(
             f"Panel: {', '.join(configured.panel)}. All passes over {len(pairs.humans)} pairs "
@@ -113,7 +113,7 @@ def check(
         if dry_run:
             return None
         async with judging(context, "Checking") as show_pass:
-            return await trial.run_trial(context, pairs, caps, show_pass)
+            return await passes.run_trial(context, pairs, caps, show_pass)
 
     if result := run(settings, configured, work, private=True):
         show(result, as_json)
@@ -121,13 +121,13 @@ def check(
 
 def _read(
     file: Path, files: RunFiles, labels: QrelsFile, size: int, rubric: str | None, config: "Config"
-) -> "Sample":
+) -> "PairSample":
     from pydantic import ValidationError
 
     from semrecall.api.problems import describe
     from semrecall.schemas.batches import BatchRequest
-    from semrecall.services.planning import DEFAULT_RUBRIC
-    from semrecall.services.trial_sample import from_batch
+    from semrecall.services.batches.planning import DEFAULT_RUBRIC
+    from semrecall.services.judge_check.sampling import from_batch
 
     body = files.candidates([file], None).as_json()
     try:

@@ -21,7 +21,7 @@ from semrecall.cli.runtime import prepare_process
 from semrecall.core.errors import SemrecallError, ServiceError
 from semrecall.logs import configure_logging
 from semrecall.services.context import Context
-from semrecall.store.signals import until
+from semrecall.store.postgres.signals import until
 from semrecall.worker.main import run_worker
 
 _FIRST_RESTART_SECONDS, _LONGEST_RESTART_SECONDS = 0.5, 30.0

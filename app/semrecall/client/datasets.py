@@ -11,7 +11,7 @@ from semrecall.client.runs import is_stored, or_a_file
 from semrecall.client.wire import dataset_path, parse
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.run import Run
-from semrecall.core.scores import ScoreKind
+from semrecall.core.data.scores import ScoreKind
 from semrecall.inputs.runs import RunLike
 
 

@@ -14,7 +14,7 @@ from semrecall.api.app import create_app
 from semrecall.client import background
 from semrecall.config import load_config
 from semrecall.core.errors import ServiceError
-from semrecall.services import control
+from semrecall.services.batches import stopping
 from semrecall.services.context import Context, open_context
 from semrecall.settings import Settings
 
@@ -57,7 +57,7 @@ class Embedded(httpx.AsyncBaseTransport):
 
     async def pause(self, ids: Collection[UUID]) -> None:
         if self._service:
-            await background.there(control.pause_own(self._service[0], ids))
+            await background.there(stopping.pause_own(self._service[0], ids))
 
     async def aclose(self) -> None:
         await asyncio.shield(background.there(self._close()))
@@ -91,7 +91,7 @@ class Embedded(httpx.AsyncBaseTransport):
             if service and worker:
                 service[0].stopping.set()
                 await worker
-                await control.pause_own(service[0])
+                await stopping.pause_own(service[0])
 
 
 def _close_all() -> None:

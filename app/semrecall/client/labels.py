@@ -16,8 +16,8 @@ from semrecall.core.compare.measure_names import DEFAULT_MEASURES
 from semrecall.core.compare.results import Measures
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.data.run import check_rows_cover
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError, NotFoundError
-from semrecall.core.scores import ScoreKind
 from semrecall.formats.io.files import StrPath
 from semrecall.functions import evaluate
 from semrecall.inputs.labels import QrelsLike, to_qrels

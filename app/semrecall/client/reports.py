@@ -11,10 +11,10 @@ from semrecall.client.judging import Judging
 from semrecall.client.replies import Batch, BatchEstimate, Listing, RunSummary
 from semrecall.client.runs import SentRuns, or_a_file
 from semrecall.client.wire import dataset_path, given, parse
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.table import dollars
 from semrecall.core.recall.tolerant import Tolerance
-from semrecall.core.scores import ScoreKind
 from semrecall.inputs.runs import RunLike
 from semrecall.inputs.values import QueryIds
 from semrecall.schemas.metrics import (

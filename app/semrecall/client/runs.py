@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from semrecall.core.data.hits import run_to_hits
 from semrecall.core.data.run import Run, check_rows_cover
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import NotFoundError
-from semrecall.core.scores import ScoreKind
 from semrecall.inputs.runs import RunLike, to_run
 from semrecall.inputs.values import QueryIds
 

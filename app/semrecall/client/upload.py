@@ -7,12 +7,12 @@ from typing import Any, Literal, TypedDict
 from semrecall import formats
 from semrecall.client.parts import Item
 from semrecall.client.wire import encode, given
-from semrecall.core.candidates import CandidatesFile, Query
+from semrecall.core.data.candidates import CandidatesFile, Query
 from semrecall.core.data.ids import to_id
+from semrecall.core.data.records import as_candidate, as_query
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.records import as_candidate, as_query
-from semrecall.core.scores import ScoreKind
 from semrecall.inputs.runs import to_run
 from semrecall.inputs.values import QueryIds, is_frame, is_path, is_positional
 

@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from semrecall.core.candidates import Candidate as Candidate
-    from semrecall.core.candidates import CandidatesFile as CandidatesFile
-    from semrecall.core.candidates import Query as Query
+    from semrecall.core.data.candidates import Candidate as Candidate
+    from semrecall.core.data.candidates import CandidatesFile as CandidatesFile
+    from semrecall.core.data.candidates import Query as Query
     from semrecall.core.data.qrels import relevance_of as relevance_of
     from semrecall.core.recall.evaluation import evaluate_recalls
     from semrecall.formats.candidates import read_candidates as read_candidates
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     evaluate_files = evaluate_recalls
 else:
     _MODULES = {
-        "core.candidates": "Candidate CandidatesFile Query",
+        "core.data.candidates": "Candidate CandidatesFile Query",
         "core.data.qrels": "relevance_of",
         "core.recall.evaluation": "evaluate_files",
         "formats.candidates": "read_candidates",

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.values import blaming
-from semrecall.core.scores import ScoreKind
 from semrecall.formats.io.files import InputFile
 
 _IDS = {"i", "ids", "indices", "neighbors", "labels"}

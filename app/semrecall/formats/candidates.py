@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import polars as pl
 
-from semrecall.core.candidates import Candidate, CandidatesFile, Query
+from semrecall.core.data.candidates import Candidate, CandidatesFile, Query
 from semrecall.core.data.ids import EMPTY_ID
-from semrecall.core.records import to_tags
-from semrecall.core.scores import ScoreKind
+from semrecall.core.data.records import to_tags
+from semrecall.core.data.scores import ScoreKind
 from semrecall.formats import json
 from semrecall.formats.csv import find_header
 from semrecall.formats.detect import WHOLE, format_of

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from semrecall.core.keys import is_field
+from semrecall.core.data.keys import is_field
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
 from semrecall.formats.io.table import Stated, Table, chunks, from_cells

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from semrecall.core.data.keys import plain
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.qrels import Qrels
+from semrecall.core.data.rubric import MAX_GRADE
 from semrecall.core.data.scales import Counts, off_scale, some_places, span
-from semrecall.core.keys import plain
-from semrecall.core.rubric import MAX_GRADE
 from semrecall.formats.io.table import Table
 from semrecall.formats.labels import LabelsFile, Skipped
 

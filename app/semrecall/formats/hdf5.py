@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import SetupError
-from semrecall.core.scores import ScoreKind
 from semrecall.formats.arrays import to_run
 from semrecall.formats.io.files import InputFile
 

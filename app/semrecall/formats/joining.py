@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from semrecall.core.candidates import Candidate, CandidatesFile, Fields, Query
+from semrecall.core.data.candidates import Candidate, CandidatesFile, Fields, Query
 from semrecall.core.data.ids import as_texts, text_order
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.run import Run

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+from semrecall.core.data.keys import is_field, plain
+from semrecall.core.data.text import to_text
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.keys import is_field, plain
-from semrecall.core.text import to_text
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
 from semrecall.formats.io.table import Stated, Table, chunks, from_cells, from_records

@@ -9,8 +9,8 @@ import polars as pl
 
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.qrels import Kind, Qrels
+from semrecall.core.data.text import canonical
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.text import canonical
 
 PANEL = "panel"
 """The name of the source that holds the consensus."""

@@ -7,6 +7,7 @@ import polars as pl
 
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.ids import EMPTY_ID
+from semrecall.core.data.keys import plain
 from semrecall.core.data.order import (
     by_rank,
     by_score,
@@ -17,9 +18,8 @@ from semrecall.core.data.order import (
 )
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.values import blaming
-from semrecall.core.keys import plain
-from semrecall.core.scores import ScoreKind
 from semrecall.formats.io.table import Table
 
 

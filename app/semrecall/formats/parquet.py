@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from semrecall.core.keys import is_field
+from semrecall.core.data.keys import is_field
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
 from semrecall.formats.io.table import Table

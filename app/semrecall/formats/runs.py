@@ -8,12 +8,12 @@ import polars as pl
 
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.ids import as_series, to_query_ids
+from semrecall.core.data.keys import plain
 from semrecall.core.data.order import by_score
 from semrecall.core.data.run import Ranking, Run
+from semrecall.core.data.scores import SCALES, ScoreKind, scale_of
 from semrecall.core.data.values import blaming
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.keys import plain
-from semrecall.core.scores import SCALES, ScoreKind, scale_of
 from semrecall.formats import arrays, hdf5, parquet, trec
 from semrecall.formats.detect import WHOLE, format_of, names_format
 from semrecall.formats.io.files import InputFile, StrPath, Target, choose, suffix_of, write

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 
 import polars as pl
 
-from semrecall.core.candidates import Candidate, Fields, Query
-from semrecall.core.keys import ROLES, best_matches, plain
-from semrecall.core.records import Layout, to_fields, to_tags
+from semrecall.core.data.candidates import Candidate, Fields, Query
+from semrecall.core.data.keys import ROLES, best_matches, plain
+from semrecall.core.data.records import Layout, to_fields, to_tags
 from semrecall.formats import csv, trec
 from semrecall.formats.detect import IN_PARTS, format_of
 from semrecall.formats.io.files import InputFile, LayoutError, StrPath, choose

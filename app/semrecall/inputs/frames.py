@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from semrecall.core.candidates import CandidatesFile
+from semrecall.core.data.candidates import CandidatesFile
+from semrecall.core.data.keys import is_field, plain
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import ScoreKind
+from semrecall.core.data.text import to_text
 from semrecall.core.data.values import to_list
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.keys import is_field, plain
-from semrecall.core.scores import ScoreKind
-from semrecall.core.text import to_text
 from semrecall.formats import candidates, label_reading, runs
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile

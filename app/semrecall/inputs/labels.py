@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from semrecall import formats
 from semrecall.core.data import scales
 from semrecall.core.data.qrels import Qrels, Relevance, on_scales, relevance_of
+from semrecall.core.data.rubric import MAX_GRADE
 from semrecall.core.data.run import Run
 from semrecall.core.data.values import blaming, is_array, to_grades
+from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rubric import MAX_GRADE
-from semrecall.core.votes import UNDECIDED
 from semrecall.inputs.values import Data, QueryIds, by_query, is_frame, is_path, is_positional
 
 QrelsLike = Qrels | Data

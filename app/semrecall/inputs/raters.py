@@ -7,8 +7,8 @@ import numpy as np
 from semrecall.core.data import scales
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.qrels import Qrels
+from semrecall.core.data.votes import MISSING, Rater, Votes
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.votes import MISSING, Rater, Votes
 
 
 def to_votes(

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from semrecall import formats
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.run import Ranking, Run
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.values import blaming, each_query, is_array
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.scores import ScoreKind
 from semrecall.inputs.values import (
     Data,
     QueryIds,

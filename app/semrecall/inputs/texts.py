@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from semrecall import formats
-from semrecall.core.candidates import Fields
+from semrecall.core.data.candidates import Fields
+from semrecall.core.data.keys import ROLES, best_matches
+from semrecall.core.data.records import layout_of, to_fields, to_tags
 from semrecall.core.data.run import Run
 from semrecall.core.data.values import blaming, each_query
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.keys import ROLES, best_matches
-from semrecall.core.records import layout_of, to_fields, to_tags
 from semrecall.formats import Candidate, CandidatesFile, Query
 from semrecall.formats.io.columns import for_corpus, for_queries
 from semrecall.formats.joining import DanglingDocumentsError

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from semrecall.core.answers import Answer, Pair
-from semrecall.core.rubric import Rubric
+from semrecall.core.data.answers import Answer, Pair
+from semrecall.core.data.rubric import Rubric
 
 
 class Judge(Protocol):

@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_snake
 
-from semrecall.judges.providers.catalog import PROVIDERS, Traits
+from semrecall.judges.provider_catalog import PROVIDERS, Traits
 
 _Name = Annotated[str, Field(pattern=r"^[^\s\x00]+$", max_length=200)]
 _Count = Annotated[int, Field(gt=0, strict=True)]
@@ -217,7 +217,7 @@ class JudgeConfig(BaseModel):
         return self
 
     def _check_local(self) -> None:
-        from semrecall.judges.local.catalog import MODELS
+        from semrecall.judges.local_catalog import MODELS
 
         if self.model not in MODELS:
             raise ValueError(

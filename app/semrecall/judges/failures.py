@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from semrecall.core.answers import Remedy
+from semrecall.core.data.answers import Remedy
 
 Code = Literal[
     "rate_limited",

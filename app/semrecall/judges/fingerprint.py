@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from semrecall.core.rubric import Rubric
+from semrecall.core.data.rubric import Rubric
 from semrecall.judges import prompt
 from semrecall.judges.config import JudgeConfig
 
@@ -22,7 +22,7 @@ def identity(config: JudgeConfig) -> dict[str, Any]:
     """All that can change an answer, except the rubric. Holds no secret."""
     common = {"provider": config.provider, "model": config.model, "revision": config.revision}
     if config.provider == "local":
-        from semrecall.judges.local.catalog import MODELS
+        from semrecall.judges.local_catalog import MODELS
 
         return common | {"local": MODELS[config.model].identity()}
 

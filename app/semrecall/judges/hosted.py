@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from semrecall.core.answers import Answer, Failure, Grade, Pair, Usage
-from semrecall.core.rubric import Rubric
-from semrecall.core.text import storable
+from semrecall.core.data.answers import Answer, Failure, Grade, Pair, Usage
+from semrecall.core.data.rubric import Rubric
+from semrecall.core.data.text import storable
 from semrecall.judges import prices, prompt
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.failures import FAILURES, Trouble

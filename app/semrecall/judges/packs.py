@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from semrecall.core.answers import Answer, Failure, Grade, Pair, Remedy, Usage
+from semrecall.core.data.answers import Answer, Failure, Grade, Pair, Remedy, Usage
 from semrecall.judges.retry import PATIENCE, Sleep, with_retries
 
 Call = Callable[[Sequence[Pair]], Awaitable[list[Answer]]]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from semrecall.core.answers import Answer, Failure, Grade, Remedy, Usage
+from semrecall.core.data.answers import Answer, Failure, Grade, Remedy, Usage
 from semrecall.judges.config import JudgeConfig
 
 _Text = TypeVar("_Text", str, list[int])

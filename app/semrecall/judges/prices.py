@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic.alias_generators import to_snake
 
-from semrecall.core.answers import Pair, Usage
-from semrecall.core.rubric import Rubric
+from semrecall.core.data.answers import Pair, Usage
+from semrecall.core.data.rubric import Rubric
 from semrecall.judges import pieces, prompt
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.providers.catalog import PROVIDERS
+from semrecall.judges.provider_catalog import PROVIDERS
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice, TieredPrices

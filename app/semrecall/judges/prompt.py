@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from semrecall.core.rubric import Rubric
-from semrecall.core.text import storable
+from semrecall.core.data.rubric import Rubric
+from semrecall.core.data.text import storable
 
 VERSION = 1
 

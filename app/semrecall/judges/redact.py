@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from semrecall.core.text import storable
+from semrecall.core.data.text import storable
 
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _ESCAPED_LETTERS = re.compile(r"(?:\\{1,4}(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}))+")

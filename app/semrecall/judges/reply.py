@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from semrecall.core.rubric import Rubric
-from semrecall.core.text import storable
+from semrecall.core.data.rubric import Rubric
+from semrecall.core.data.text import storable
 from semrecall.judges.failures import Trouble
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 
-from semrecall.core.answers import Answer, Failure, Remedy
+from semrecall.core.data.answers import Answer, Failure, Remedy
 
 FAULT_ATTEMPTS = 4
 MALFORMED_ATTEMPTS = 2

@@ -7,8 +7,8 @@ from uuid import UUID
 
 from pydantic import FailFast, Field
 
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.printing.table import dollars
-from semrecall.core.scores import ScoreKind
 from semrecall.schemas.candidates import QueryIn
 from semrecall.schemas.rubrics import NamedRubric
 from semrecall.schemas.values import Name, Request, Text, Whole

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AwareDatetime, ConfigDict, FailFast, Field
 from pydantic.dataclasses import dataclass as validated
 
-from semrecall.core.rubric import Rubric
+from semrecall.core.data.rubric import Rubric
 from semrecall.schemas.batches import Dollars
 from semrecall.schemas.values import Request, Score, Text, Whole
 

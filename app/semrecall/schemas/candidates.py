@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, FailFast, Field, ValidationInfo
 from pydantic.dataclasses import dataclass as validated
 
-from semrecall.core.candidates import Candidate, Query
-from semrecall.core.records import as_candidate, as_query
+from semrecall.core.data.candidates import Candidate, Query
+from semrecall.core.data.records import as_candidate, as_query
 from semrecall.schemas.values import FieldIn, Id, Score, Tag, Text
 
 _STRICT = ConfigDict(extra="forbid")

@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from semrecall.core.learning import Method
-from semrecall.core.rubric import Rubric
-from semrecall.core.scores import ScoreKind
-from semrecall.core.text import FieldValue
+from semrecall.core.consensus.learned import Method
+from semrecall.core.data.rubric import Rubric
+from semrecall.core.data.scores import ScoreKind
+from semrecall.core.data.text import FieldValue
 from semrecall.schemas.rubrics import NamedRubric
 from semrecall.schemas.values import Name, Request
 

@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic.dataclasses import dataclass as validated
 from typing_extensions import TypedDict
 
-from semrecall.core.learning import Method, Rule
+from semrecall.core.consensus.learned import Method, Rule
 from semrecall.schemas.batches import (
     DEFAULT_MAX_CALLS,
     DEFAULT_MAX_COST_USD,

@@ -7,19 +7,19 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import Discriminator, Field, PlainValidator, Tag
 from typing_extensions import TypedDict
 
-from semrecall.core.accuracy import Accuracy
-from semrecall.core.agreement_report import Agreement
+from semrecall.core.agreement.results import Agreement
 from semrecall.core.compare.results import Comparison
+from semrecall.core.consensus.learned import Method
+from semrecall.core.data.rubric import MAX_GRADE
 from semrecall.core.data.run import Ranking
-from semrecall.core.judge_error import JudgeError
-from semrecall.core.learning import Method
+from semrecall.core.data.scores import ScoreKind
+from semrecall.core.data.text import FieldValue
 from semrecall.core.printing.review import accuracy_table, judge_error_table
 from semrecall.core.printing.table import Table, listing, percent
 from semrecall.core.recall.results import Metrics
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE
-from semrecall.core.rubric import MAX_GRADE
-from semrecall.core.scores import ScoreKind
-from semrecall.core.text import FieldValue
+from semrecall.core.review.accuracy import Accuracy
+from semrecall.core.review.judge_error import JudgeError
 from semrecall.schemas.batches import DEFAULT_MAX_CALLS, DEFAULT_MAX_COST_USD, Batch, Calls, Dollars
 from semrecall.schemas.values import (
     FieldIn,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from semrecall.core.sampling import Reason, Stratum
+from semrecall.core.review.sampling import Reason, Stratum
 from semrecall.schemas.labels import Label
 from semrecall.schemas.values import Id, Name, Request, Whole
 

@@ -8,7 +8,7 @@ from typing import Annotated, Generic, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from semrecall.core.data.ids import to_id
-from semrecall.core.text import FieldValue, storable
+from semrecall.core.data.text import FieldValue, storable
 
 MAX_ID_BYTES = 1000
 _NAME = re.compile(r"[^/\x00-\x1f\x7f\ud800-\udfff]{1,128}")

@@ -5,9 +5,9 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from semrecall.core.errors import ConflictError, InvalidInputError
-from semrecall.services import control
+from semrecall.services.batches import stopping
 from semrecall.services.context import Context
-from semrecall.store import backup
+from semrecall.store.postgres import backup
 
 
 async def back_up(context: Context, path: Path) -> dict[str, int]:
@@ -35,5 +35,5 @@ async def restore(context: Context, path: Path) -> dict[str, int]:
     with path.open("rb") as file:
         async with context.database.transaction() as connection:
             counts = await backup.restore(connection, file)
-            await control.pause_restored(connection)
+            await stopping.pause_restored(connection)
     return counts

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
 from semrecall.config import Config
-from semrecall.core.learning import Rule
+from semrecall.core.consensus.learned import Rule
 from semrecall.settings import Settings
-from semrecall.store.database import Database, open_database
+from semrecall.store.postgres.database import Database, open_database
 
 
 @dataclass(frozen=True)

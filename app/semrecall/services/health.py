@@ -3,9 +3,9 @@
 import asyncio
 
 from semrecall.services.context import Context
-from semrecall.store import figures
-from semrecall.store.database import DATABASE_ERRORS, is_disk_full, is_outage
-from semrecall.store.figures import Figures
+from semrecall.store import monitoring
+from semrecall.store.monitoring import Figures
+from semrecall.store.postgres.database import DATABASE_ERRORS, is_disk_full, is_outage
 
 __all__ = ["Figures", "describe_outage", "find_trouble", "read_figures"]
 
@@ -31,4 +31,4 @@ def describe_outage(error: Exception) -> str | None:
 
 async def read_figures(context: Context) -> Figures:
     async with context.database.snapshot() as connection:
-        return await figures.read(connection)
+        return await monitoring.read(connection)

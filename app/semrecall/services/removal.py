@@ -2,12 +2,14 @@
 
 from semrecall.core.errors import ConflictError, NotFoundError
 from semrecall.schemas.datasets import DatasetSummary, Kept, PurgeReport, Removed
-from semrecall.services import control
-from semrecall.services.catalog import summarise
+from semrecall.services.batches import stopping
 from semrecall.services.context import Context
-from semrecall.store import batches, datasets, locks, purge, tallies
-from semrecall.store.database import Connection
-from semrecall.store.queue import lanes
+from semrecall.services.datasets.summaries import summarise
+from semrecall.store import lanes, purge
+from semrecall.store.datasets import datasets
+from semrecall.store.postgres import locks
+from semrecall.store.postgres.database import Connection
+from semrecall.store.queue import batches, counters
 
 
 async def archive(context: Context, name: str) -> DatasetSummary:
@@ -19,12 +21,12 @@ async def archive(context: Context, name: str) -> DatasetSummary:
         )
         summary = await summarise(connection, dataset)
         running = [batch.id for batch in await batches.unsettled_in(connection, [dataset.id])]
-        shares = await tallies.read(connection, running)
+        shares = await counters.read(connection, running)
         await lanes.lock_lanes(connection, [share.entrypoint for share in shares])
         for batch_id in running:
-            await control.cancel_in(connection, batch_id)
+            await stopping.cancel_in(connection, batch_id)
     for batch_id in running:
-        await control.report_cancelled(context, batch_id)
+        await stopping.report_cancelled(context, batch_id)
     return summary
 
 
@@ -65,4 +67,4 @@ async def _halt_judging(connection: Connection, dataset_ids: list[int] | None) -
     """Holds every lane, and cancels the batches of those datasets, or of none."""
     await lanes.lock_lanes(connection, await lanes.all_entrypoints(connection))
     for batch in await batches.unsettled_in(connection, dataset_ids):
-        await control.cancel_in(connection, batch.id, in_flight_too=True)
+        await stopping.cancel_in(connection, batch.id, in_flight_too=True)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from semrecall.store.database import Connection, sql
-from semrecall.store.labels import KEYS, LabelKey, key_columns
+from semrecall.store.cache.labels import KEYS, LabelKey, key_columns
+from semrecall.store.postgres.database import Connection, sql
 
 
 @dataclass(frozen=True)

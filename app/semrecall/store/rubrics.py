@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from semrecall.core.rubric import Rubric
+from semrecall.core.data.rubric import Rubric
 
 
 def to_json(rubric: Rubric) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from semrecall.core.answers import Answer, Failure, Grade, Remedy
+from semrecall.core.data.answers import Answer, Failure, Grade, Remedy
 from semrecall.judges.retry import is_fault
 
 FIRST_CALLS = 5

@@ -12,25 +12,26 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from uuid import UUID
 
-from semrecall.core.answers import Grade
-from semrecall.core.rubric import Rubric
+from semrecall.core.data.answers import Grade
+from semrecall.core.data.rubric import Rubric
 from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.fingerprint import entrypoint
 from semrecall.judges.pieces import split
 from semrecall.services.context import Context
-from semrecall.store import judges, pieces
-from semrecall.store.database import DATABASE_ERRORS
-from semrecall.store.queue import backlog, budgets, jobs, lanes, owed
-from semrecall.store.queue.lanes import LockedLane
-from semrecall.store.queue.owed import Job
-from semrecall.store.signals import POLL_SECONDS, signal, until
-from semrecall.store.tallies import TallyKey
+from semrecall.store import lanes
+from semrecall.store.cache import judges, pieces
+from semrecall.store.lanes import LockedLane
+from semrecall.store.postgres.database import DATABASE_ERRORS
+from semrecall.store.postgres.signals import POLL_SECONDS, signal, until
+from semrecall.store.queue import backlog, budgets, jobs, pending
+from semrecall.store.queue.counters import BatchJudge
+from semrecall.store.queue.pending import Job
+from semrecall.worker.budget import Spent, spend
 from semrecall.worker.circuit_breaker import CircuitBreaker
-from semrecall.worker.errand import Errand, Outfit
-from semrecall.worker.funding import Funding, fund
+from semrecall.worker.job import Dependencies, JobRun
 from semrecall.worker.rate_limit import Pacer
-from semrecall.worker.settlement import settle
+from semrecall.worker.results import store_results
 
 DEFAULT_CONCURRENCY = 64
 _GATHER_SECONDS = 0.02
@@ -68,19 +69,19 @@ class Lane:
         self._wake = asyncio.Event()
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
         pacer = Pacer(context.database, self._entrypoint, config, self._wake.set)
-        self._outfit = Outfit(config, judge, pacer, CircuitBreaker(), self._reserve)
+        self._shared = Dependencies(config, judge, pacer, CircuitBreaker(), self._reserve)
 
         self._rubrics: dict[int, Rubric] = {}
-        self._running: dict[int, tuple[Errand, asyncio.Task[None]]] = {}
-        self._finished: list[Errand] = []
-        self._top_ups: list[tuple[Errand, asyncio.Future[bool]]] = []
+        self._running: dict[int, tuple[JobRun, asyncio.Task[None]]] = {}
+        self._finished: list[JobRun] = []
+        self._top_ups: list[tuple[JobRun, asyncio.Future[bool]]] = []
         self._shared_overrun_usd = 0.0
         self._workers = 1
         self._serving = False
         self._unfit_until = -math.inf
         self._check_at = 0.0
         self._feed_due = True
-        self._fed: set[TallyKey] = set()
+        self._fed: set[BatchJudge] = set()
         """Those that we have fed since the last check-up, and so know to be running."""
         self._taken_since_feed = 0
         self._last_failed = self._last_worked = self._grace_until = -math.inf
@@ -100,10 +101,10 @@ class Lane:
                     self._last_worked = time.monotonic()
                     if not stopping.is_set() or self._running:
                         await self._rest()
-        self._outfit.pacer.close()
-        held = self._finished + [errand for errand, _ in self._running.values()]
+        self._shared.pacer.close()
+        held = self._finished + [job_run for job_run, _ in self._running.values()]
         return sum(
-            isinstance(answer, Grade) for errand in held for answer in errand.answers.values()
+            isinstance(answer, Grade) for job_run in held for answer in job_run.answers.values()
         )
 
     def nudge(self) -> None:
@@ -137,39 +138,39 @@ class Lane:
                 # This transaction's now() is old, and so would be any heartbeat that it wrote.
                 self._wake.set()
                 return
-            if any(errand.setup_failure for errand in finished):
+            if any(job_run.setup_failure for job_run in finished):
                 await self._leave_to_others(lane, finished)
-            settlement = await settle(lane, finished)
-            if settlement.pauses:
-                self._outfit.breaker.distrust()
-            overran = self._outfit.overrun_usd > self._shared_overrun_usd
-            if settlement.pauses or overran or time.monotonic() >= self._check_at:
+            stored = await store_results(lane, finished)
+            if stored.pauses:
+                self._shared.breaker.distrust()
+            overran = self._shared.overrun_usd > self._shared_overrun_usd
+            if stored.pauses or overran or time.monotonic() >= self._check_at:
                 await self._check_up(lane)
             # Each further call of a job comes by here, so a crash loses no earlier piece.
-            for errand, _ in top_ups:
-                await pieces.save(lane, errand.piece_grades)
-            funding = await self._feed(lane, [errand.job for errand, _ in top_ups])
+            for job_run, _ in top_ups:
+                await pieces.save(lane, job_run.piece_grades)
+            spent = await self._feed(lane, [job_run.job for job_run, _ in top_ups])
             picked = await self._claim(lane, self._room(len(finished)))
         del self._finished[: len(finished)], self._top_ups[: len(top_ups)]
-        for (_, reply), ok in zip(top_ups, funding.granted, strict=True):
+        for (_, reply), ok in zip(top_ups, spent.granted, strict=True):
             reply.set_result(ok)
-        if settlement.completed or funding.completed:
+        if stored.completed or spent.completed:
             self._on_completed()
-        for errand in picked:
-            task = asyncio.create_task(self._see_through(errand))
-            self._running[errand.job.id] = (errand, task)
+        for job_run in picked:
+            task = asyncio.create_task(self._see_through(job_run))
+            self._running[job_run.job.id] = (job_run, task)
 
-    async def _leave_to_others(self, lane: LockedLane, finished: Sequence[Errand]) -> None:
+    async def _leave_to_others(self, lane: LockedLane, finished: Sequence[JobRun]) -> None:
         """Another worker's key may be good, so only the lane's last worker pauses a batch."""
         was_serving, self._unfit_until = self._serving, time.monotonic() + _UNFIT_SECONDS
-        self._outfit.breaker.distrust()
+        self._shared.breaker.distrust()
         await self._check_up(lane)
         if self._workers > 1:
-            for errand in finished:
-                if (failure := errand.setup_failure) and was_serving:
+            for job_run in finished:
+                if (failure := job_run.setup_failure) and was_serving:
                     was_serving = False
                     _log.warning("leaving a judge to the other workers: %s", failure.detail)
-                errand.forget_setup_failure()
+                job_run.forget_setup_failure()
             await signal(lane.connection, self._entrypoint)
 
     async def _check_up(self, lane: LockedLane) -> None:
@@ -179,46 +180,46 @@ class Lane:
         self._workers = others + 1
         self._serving = wanted and not (others and time.monotonic() < self._unfit_until)
         if self._serving:
-            await lanes.check_in(lane, self._worker_id, self._outfit.pacer.held_to)
+            await lanes.check_in(lane, self._worker_id, self._shared.pacer.held_to)
         else:
             await lanes.check_out(lane.connection, self._worker_id, self._entrypoint)
-        self._shared_overrun_usd = await budgets.share_overrun(lane, self._outfit.overrun_usd)
-        self._outfit.overrun_usd = max(self._outfit.overrun_usd, self._shared_overrun_usd)
-        errands = [errand for errand, _ in self._running.values()]
-        await jobs.heartbeat(lane, [errand.job.id for errand in errands + self._finished])
-        stopped = await budgets.stopped(lane, {errand.job.payer for errand in errands})
-        surplus = -(self._outfit.pacer.room or 0) - 2
-        for errand in reversed(errands):
-            if self._context.stopping.is_set() or not self._serving or errand.job.payer in stopped:
-                errand.recall()
-            elif surplus > 0 and errand.is_unstarted:
-                errand.recall()
+        self._shared_overrun_usd = await budgets.share_overrun(lane, self._shared.overrun_usd)
+        self._shared.overrun_usd = max(self._shared.overrun_usd, self._shared_overrun_usd)
+        job_runs = [job_run for job_run, _ in self._running.values()]
+        await jobs.heartbeat(lane, [job_run.job.id for job_run in job_runs + self._finished])
+        stopped = await budgets.stopped(lane, {job_run.job.payer for job_run in job_runs})
+        surplus = -(self._shared.pacer.room or 0) - 2
+        for job_run in reversed(job_runs):
+            if self._context.stopping.is_set() or not self._serving or job_run.job.payer in stopped:
+                job_run.recall()
+            elif surplus > 0 and job_run.is_unstarted:
+                job_run.recall()
                 surplus -= 1
 
-    async def _feed(self, lane: LockedLane, top_ups: Sequence[Job]) -> Funding:
-        hungry = []
+    async def _feed(self, lane: LockedLane, top_ups: Sequence[Job]) -> Spent:
+        refills = []
         if self._feed_due and not self._context.stopping.is_set():
             self._feed_due, self._taken_since_feed = False, 0
-            hungry = await backlog.hungry(lane, self._window // 2, _BATCHES_A_ROUND)
-            self._fed |= {tally.key for tally in hungry}
-        await self._learn_rubrics(lane, [tally.key.judge_id for tally in hungry])
-        funding = await fund(
+            refills = await backlog.refills(lane, self._window // 2, _BATCHES_A_ROUND)
+            self._fed |= {tally.key for tally in refills}
+        await self._learn_rubrics(lane, [tally.key.judge_id for tally in refills])
+        spent = await spend(
             lane,
             self._config,
             self._rubrics,
             top_ups,
-            hungry,
+            refills,
             self._window,
-            self._outfit.overrun_usd,
+            self._shared.overrun_usd,
         )
-        if funding.moved:
+        if spent.moved:
             self._feed_due = True
             self._wake.set()
             if self._workers > 1:
                 await signal(lane.connection, self._entrypoint)
-        return funding
+        return spent
 
-    async def _claim(self, lane: LockedLane, room: int) -> list[Errand]:
+    async def _claim(self, lane: LockedLane, room: int) -> list[JobRun]:
         if room <= 0:
             return []
         recovering = time.monotonic() < self._grace_until
@@ -229,19 +230,19 @@ class Lane:
             if not self._feed_due and self._taken_since_feed:
                 self._wake.set()
             self._feed_due = True
-        ours = self._running.keys() | {errand.job.id for errand in self._finished}
-        picked = await owed.pick(lane, [job_id for job_id in job_ids if job_id not in ours])
+        ours = self._running.keys() | {job_run.job.id for job_run in self._finished}
+        picked = await pending.pick(lane, [job_id for job_id in job_ids if job_id not in ours])
         await self._learn_rubrics(lane, [job.payer.judge_id for job in picked])
         pairs = {key: pair for job in picked for key, pair in job.pairs.items()}
         texts = {key: split(self._config, pair.passage) for key, pair in pairs.items()}
         known = await pieces.read(lane.connection, texts)
-        errands = [Errand(j, self._rubrics[j.payer.judge_id], self._outfit, known) for j in picked]
+        job_runs = [JobRun(j, self._rubrics[j.payer.judge_id], self._shared, known) for j in picked]
         # A killed program's jobs are still in the queue. They go back to their batches unasked.
         stopped = await budgets.stopped(lane, {job.payer for job in picked} - self._fed)
-        for errand in errands:
-            if errand.job.payer in stopped:
-                errand.recall()
-        return errands
+        for job_run in job_runs:
+            if job_run.job.payer in stopped:
+                job_run.recall()
+        return job_runs
 
     def _room(self, settled: int) -> int:
         if self._context.stopping.is_set() or not self._serving:
@@ -252,24 +253,24 @@ class Lane:
             return DEFAULT_CONCURRENCY - held
         # An even share, or the first worker would keep every slot however busy its CPU is.
         share = math.ceil(self._concurrency / self._workers)
-        room = min(share, self._outfit.breaker.window(self._workers)) - held
-        paced = self._outfit.pacer.room
+        room = min(share, self._shared.breaker.window(self._workers)) - held
+        paced = self._shared.pacer.room
         return room if paced is None else min(room, paced)
 
     async def _learn_rubrics(self, lane: LockedLane, judge_ids: Sequence[int]) -> None:
         stored = await judges.read(lane.connection, set(judge_ids) - self._rubrics.keys())
         self._rubrics |= {judge_id: judge.rubric for judge_id, judge in stored.items()}
 
-    async def _see_through(self, errand: Errand) -> None:
+    async def _see_through(self, job_run: JobRun) -> None:
         async with self._starting:
             await asyncio.sleep(0)
-        await errand.run()
-        del self._running[errand.job.id]
-        self._finished.append(errand)
+        await job_run.run()
+        del self._running[job_run.job.id]
+        self._finished.append(job_run)
         self._wake.set()
 
-    async def _reserve(self, errand: Errand) -> bool:
+    async def _reserve(self, job_run: JobRun) -> bool:
         reply: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._top_ups.append((errand, reply))
+        self._top_ups.append((job_run, reply))
         self._wake.set()
         return await reply

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from uuid import UUID, uuid4
 
-from semrecall.core.answers import Answer, Failure, Pair, Remedy
+from semrecall.core.data.answers import Answer, Failure, Pair, Remedy
+from semrecall.core.data.rubric import Rubric
 from semrecall.core.errors import ServiceError, SetupError
-from semrecall.core.rubric import Rubric
 from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.fingerprint import entrypoint
 from semrecall.judges.registry import open_judge
 from semrecall.services.context import Context
-from semrecall.store.database import DATABASE_ERRORS
-from semrecall.store.queue import lanes
-from semrecall.worker.closer import Closer
+from semrecall.store import lanes
+from semrecall.store.postgres.database import DATABASE_ERRORS
+from semrecall.worker.finisher import Finisher
 from semrecall.worker.lane import Lane
 
 _log = logging.getLogger(__name__)
@@ -31,13 +31,13 @@ async def run_worker(context: Context) -> None:
 
 async def _work(context: Context) -> None:
     worker_id = uuid4()
-    closer = Closer(context)
+    finisher = Finisher(context)
     configs = {entrypoint(config): config for config in reversed([*context.config.judges.values()])}
-    closing = asyncio.create_task(closer.keep_closing())
+    closing = asyncio.create_task(finisher.keep_finishing())
     try:
         async with asyncio.TaskGroup() as group:
             served = [
-                group.create_task(_serve(context, worker_id, config, closer))
+                group.create_task(_serve(context, worker_id, config, finisher))
                 for config in configs.values()
             ]
     finally:
@@ -49,7 +49,7 @@ async def _work(context: Context) -> None:
             f"reach. They will be bought again when their batch goes on"
         )
     with suppress(*DATABASE_ERRORS):
-        await closer.finish()
+        await finisher.finish()
         async with context.database.transaction() as connection:
             await lanes.check_out(connection, worker_id)
 
@@ -86,10 +86,10 @@ class _KeyedJudge:
                 await judge.aclose()
 
 
-async def _serve(context: Context, worker_id: UUID, config: JudgeConfig, closer: Closer) -> int:
+async def _serve(context: Context, worker_id: UUID, config: JudgeConfig, finisher: Finisher) -> int:
     judge = _KeyedJudge(config)
     await judge.open()
-    lane = Lane(context, worker_id, config, judge, closer.wake)
+    lane = Lane(context, worker_id, config, judge, finisher.wake)
     stopping = asyncio.create_task(context.stopping.wait())
     stopping.add_done_callback(lambda _: lane.nudge())
     try:

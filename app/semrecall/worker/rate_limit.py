@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.retry import PATIENCE
-from semrecall.store.database import DATABASE_ERRORS, Database
-from semrecall.store.queue import lanes
+from semrecall.store import lanes
+from semrecall.store.postgres.database import DATABASE_ERRORS, Database
 
 _LONGEST_SLOWDOWN, _SHORTEST_SLOWDOWN = 15.0, 3.0
 _LONGEST_GAP, _LONGEST_STOP = 4.0, 8.0

@@ -7,8 +7,8 @@ import pytest
 
 import semrecall
 from semrecall.core.data.run import Ranking
+from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.votes import UNDECIDED
 from tests.core.common import evaluate, verdicts_from
 
 CASES = json.loads(Path(__file__).with_name("recall.json").read_text())

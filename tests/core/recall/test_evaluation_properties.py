@@ -11,7 +11,7 @@ from scipy.stats import bootstrap
 
 from semrecall.core.bootstrap import mean_interval
 from semrecall.core.data.run import Ranking
-from semrecall.core.votes import UNDECIDED
+from semrecall.core.data.votes import UNDECIDED
 from tests.core.common import evaluate, searches
 
 

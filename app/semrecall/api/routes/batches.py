@@ -9,9 +9,9 @@ from semrecall.api.routing import DEFAULT_LIMIT, Cursor, Limit, Service, Wait, n
 from semrecall.schemas.batches import Batch, BatchEstimate, BatchRequest, ResumeRequest
 from semrecall.schemas.metrics import DatasetAgreement
 from semrecall.schemas.values import Name, Page
-from semrecall.services import closing, control, progress
-from semrecall.services.estimate import estimate
-from semrecall.services.submit import submit
+from semrecall.services.batches import finishing, progress, stopping
+from semrecall.services.batches.estimate import estimate
+from semrecall.services.batches.submit import submit
 
 router = new_router("/v1/batches", "batches")
 
@@ -68,7 +68,7 @@ async def get_batch(service: Service, batch_id: BatchId, wait: Wait = 0) -> Batc
 @router.get("/{batch_id}/agreement", response_model=DatasetAgreement)
 async def get_batch_agreement(service: Service, batch_id: BatchId) -> Any:
     """The report that was stored when the batch ended."""
-    return JSONResponse(await closing.batch_agreement(service, batch_id))
+    return JSONResponse(await finishing.batch_agreement(service, batch_id))
 
 
 @router.post("/{batch_id}/resume")
@@ -79,10 +79,10 @@ async def resume_batch(
     wait: Wait = 0,
 ) -> Batch:
     """Take up the paused and the failed pairs."""
-    return await control.resume(service, batch_id, body or ResumeRequest(), wait)
+    return await stopping.resume(service, batch_id, body or ResumeRequest(), wait)
 
 
 @router.post("/{batch_id}/cancel")
 async def cancel_batch(service: Service, batch_id: BatchId) -> Batch:
     """Stop the spending. Calls in flight finish, and their labels are kept."""
-    return await control.cancel(service, batch_id)
+    return await stopping.cancel(service, batch_id)

@@ -5,12 +5,12 @@ from fastapi import Query
 
 from semrecall.api import examples
 from semrecall.api.routing import DEFAULT_LIMIT, Cursor, Limit, Service, new_router
-from semrecall.core.rubric import BINARY
-from semrecall.core.text import text_hash
+from semrecall.core.data.rubric import BINARY
+from semrecall.core.data.text import text_hash
 from semrecall.judges.fingerprint import keys_of
 from semrecall.schemas.cache import CacheImport, CacheImportReport, CachePage
 from semrecall.schemas.values import Text
-from semrecall.services import transfer
+from semrecall.services.labels import cache
 
 router = new_router("/v1/cache", "cache")
 
@@ -47,7 +47,7 @@ async def export_cache(
     limit: Limit = DEFAULT_LIMIT,
 ) -> CachePage:
     """The labels that were paid for, keyed by the hashes of their texts, one judge a page."""
-    return await transfer.export_page(service, judge, cursor, limit)
+    return await cache.export_page(service, judge, cursor, limit)
 
 
 @router.post("")
@@ -55,4 +55,4 @@ async def import_cache(
     service: Service, body: Annotated[CacheImport, examples.body(_EXAMPLE)]
 ) -> CacheImportReport:
     """Add a page of another installation's cache. A label that exists stays as it is."""
-    return await transfer.import_page(service, body)
+    return await cache.import_page(service, body)

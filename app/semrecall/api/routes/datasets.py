@@ -14,7 +14,9 @@ from semrecall.schemas.datasets import (
     StoredQuery,
 )
 from semrecall.schemas.values import Page, Text
-from semrecall.services import browsing, catalog, removal
+from semrecall.services import removal
+from semrecall.services.datasets import summaries
+from semrecall.services.labels import listing
 
 router = new_router("/v1", "datasets")
 
@@ -26,7 +28,7 @@ async def list_datasets(
     cursor: Cursor = None,
     limit: Limit = DEFAULT_LIMIT,
 ) -> Page[DatasetSummary]:
-    return await catalog.list_datasets(service, archived, cursor, limit)
+    return await summaries.list_datasets(service, archived, cursor, limit)
 
 
 @router.get("/datasets/{name}/queries", response_model=Page[StoredQuery])
@@ -39,19 +41,19 @@ async def list_queries(
     limit: Limit = DEFAULT_LIMIT,
 ) -> Response:
     """The queries with their candidates and texts."""
-    return LongReply(browsing.list_queries(service, name, query, revision, cursor, limit))
+    return LongReply(listing.list_queries(service, name, query, revision, cursor, limit))
 
 
 @router.get("/datasets/{name}/revisions")
 async def list_revisions(
     service: Service, name: DatasetName, cursor: Cursor = None, limit: Limit = DEFAULT_LIMIT
 ) -> Page[RevisionSummary]:
-    return await catalog.list_revisions(service, name, cursor, limit)
+    return await summaries.list_revisions(service, name, cursor, limit)
 
 
 @router.get("/datasets/{name}")
 async def get_dataset(service: Service, name: DatasetName) -> DatasetSummary:
-    return await catalog.get_dataset(service, name)
+    return await summaries.get_dataset(service, name)
 
 
 @router.patch("/datasets/{name}")
@@ -61,7 +63,7 @@ async def change_dataset(
     body: Annotated[DatasetPatch, examples.body(examples.PATCH)],
 ) -> DatasetSummary:
     """Change the panel, the rubric or the score kind. It buys nothing and loses no label."""
-    return await catalog.change_dataset(service, name, body)
+    return await summaries.change_dataset(service, name, body)
 
 
 @router.delete("/datasets/{name}")

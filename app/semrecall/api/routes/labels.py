@@ -29,7 +29,8 @@ from semrecall.schemas.labels import (
     VerdictPage,
 )
 from semrecall.schemas.values import Text
-from semrecall.services import browsing, importing, judging, lookup
+from semrecall.services.batches import judge_now, lookup
+from semrecall.services.labels import importing, listing
 
 router = new_router("/v1", "labels")
 
@@ -46,7 +47,7 @@ async def judge(
     details: Details = False,
 ) -> JudgeReply:
     """Judge one query's candidates now, ahead of queued batches."""
-    reply = await judging.judge(service, body, wait, details)
+    reply = await judge_now.judge(service, body, wait, details)
     response.status_code = 200 if reply.batch.ended else 202
     return reply
 
@@ -90,7 +91,7 @@ async def list_labels(
 ) -> VerdictPage[LabelledCandidate]:
     """Each candidate with its verdict and every rater's answer."""
     wanted = LabelFilter(query, judge, disputed, failed)
-    return await browsing.list_labels(service, name, wanted, details, revision, cursor, limit)
+    return await listing.list_labels(service, name, wanted, details, revision, cursor, limit)
 
 
 @router.get("/datasets/{name}/grades", response_model=VerdictPage[QueryGrades])
@@ -102,7 +103,7 @@ async def list_grades(
     limit: Limit = DEFAULT_LIMIT,
 ) -> Response:
     """Only the grades, as lists for each query: the fast way to read a whole dataset."""
-    return LongReply(await browsing.list_grades(service, name, revision, cursor, limit))
+    return LongReply(await listing.list_grades(service, name, revision, cursor, limit))
 
 
 @router.get("/datasets/{name}/semantic-neighbors", response_model=VerdictPage[SemanticNeighbors])
@@ -115,4 +116,4 @@ async def list_semantic_neighbors(
     limit: Limit = DEFAULT_LIMIT,
 ) -> Response:
     """For each query, the relevant ones among its top k candidates."""
-    return LongReply(await browsing.list_neighbors(service, name, k, revision, cursor, limit))
+    return LongReply(await listing.list_neighbors(service, name, k, revision, cursor, limit))

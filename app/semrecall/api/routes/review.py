@@ -11,7 +11,7 @@ from semrecall.schemas.review import (
     ReviewProgress,
     SkipRequest,
 )
-from semrecall.services import review
+from semrecall.services.review import reviewing
 
 router = new_router("/v1/datasets/{name}/review", "review")
 
@@ -24,7 +24,7 @@ _Reviewer = Annotated[ReviewerRequest, examples.body(_REVIEWER)]
 @router.post("/next")
 async def next_pair(service: Service, name: DatasetName, body: _Reviewer) -> NextPair:
     """A pair to grade, without the judges' answers: the same until it is answered or skipped."""
-    return NextPair(await review.next_pair(service, name, body.reviewer))
+    return NextPair(await reviewing.next_pair(service, name, body.reviewer))
 
 
 @router.post("/answer")
@@ -34,13 +34,15 @@ async def answer_pair(
     body: Annotated[AnswerRequest, examples.body(_PAIR | {"grade": 3})],
 ) -> Reveal:
     """Store a human label for that pair, and see what the judges said."""
-    return await review.answer(service, name, body.reviewer, body.query_id, body.doc_id, body.grade)
+    return await reviewing.answer(
+        service, name, body.reviewer, body.query_id, body.doc_id, body.grade
+    )
 
 
 @router.post("/undo")
 async def undo_answer(service: Service, name: DatasetName, body: _Reviewer) -> NextPair:
     """Take back the reviewer's last answer, and get its pair again."""
-    return NextPair(await review.undo(service, name, body.reviewer))
+    return NextPair(await reviewing.undo(service, name, body.reviewer))
 
 
 @router.post("/skip")
@@ -48,11 +50,11 @@ async def skip_pair(
     service: Service, name: DatasetName, body: Annotated[SkipRequest, examples.body(_PAIR)]
 ) -> NextPair:
     """Leave the pair to other reviewers, and get the next."""
-    await review.skip(service, name, body.reviewer, body.query_id, body.doc_id)
-    return NextPair(await review.next_pair(service, name, body.reviewer))
+    await reviewing.skip(service, name, body.reviewer, body.query_id, body.doc_id)
+    return NextPair(await reviewing.next_pair(service, name, body.reviewer))
 
 
 @router.get("")
 async def review_progress(service: Service, name: DatasetName) -> ReviewProgress:
     """How much has been reviewed, by whom, and the size of the random sample."""
-    return await review.progress(service, name)
+    return await reviewing.progress(service, name)

@@ -10,6 +10,7 @@ from semrecall.core.bootstrap import SIGNED, Interval
 from semrecall.core.compare.results import Comparison, Difference, QueryDifference
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Run
+from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.recall.estimates import Estimate, estimate, semantic_bounds
 from semrecall.core.recall.evaluation import notes_on, overall
@@ -18,7 +19,6 @@ from semrecall.core.recall.measurement import Measurement, measure
 from semrecall.core.recall.misses import Credit, credits
 from semrecall.core.recall.semantic import SemanticRecalls
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance
-from semrecall.core.votes import UNDECIDED
 
 WORSE_QUERIES = 100
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from semrecall.core.bootstrap import Interval
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.printing.classic import classic_tables
 from semrecall.core.printing.comparison import comparison_tables
 from semrecall.core.printing.result import Result
 from semrecall.core.printing.table import Table
 from semrecall.core.recall.estimates import Estimate
-from semrecall.core.scores import ScoreKind
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,9 +9,9 @@ import numpy as np
 from semrecall.core.data.ids import to_column
 from semrecall.core.data.order import by_score, check_unranked
 from semrecall.core.data.run import Ranking, Run
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.values import blaming, each_query, end_to_end, to_list, to_scores
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.scores import ScoreKind
 
 _ID_KEYS = ("id", "doc_id", "docid", "_id")
 

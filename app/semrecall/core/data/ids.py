@@ -17,9 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools, Ints
+from semrecall.core.data.text import storable
 from semrecall.core.data.values import to_list
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.text import storable
 
 if TYPE_CHECKING:
     import polars as pl

@@ -8,8 +8,8 @@ import numpy as np
 from semrecall.core.arrays import Bools, Floats, Ints
 from semrecall.core.data.ids import text_order
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import ROUNDING, scale_of
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.scores import ROUNDING, scale_of
 
 # So many steps do not all go the wrong way by chance.
 _BEYOND_CHANCE = 7

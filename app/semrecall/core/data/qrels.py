@@ -17,11 +17,11 @@ from semrecall.core.arrays import Bools
 from semrecall.core.data import scales
 from semrecall.core.data.ids import as_series, as_texts, to_column
 from semrecall.core.data.pairs import ABSENT, Pairs
+from semrecall.core.data.rubric import MAX_GRADE
 from semrecall.core.data.run import Run, check_rows
 from semrecall.core.data.values import blaming, each_query, end_to_end, to_grades, to_list
+from semrecall.core.data.votes import Verdicts
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.rubric import MAX_GRADE
-from semrecall.core.votes import Verdicts
 
 if TYPE_CHECKING:
     import polars as pl

@@ -20,8 +20,8 @@ from semrecall.core.data.ids import (
     as_texts,
 )
 from semrecall.core.data.pairs import Pairs
+from semrecall.core.data.scores import PADDING_SCORE, ScoreKind, convert, scale_of
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.scores import PADDING_SCORE, ScoreKind, convert, scale_of
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from semrecall.core.printing.table import NO_TAG, ROWS, Cell, Table, first_of, number, span
 
 if TYPE_CHECKING:
-    from semrecall.core.agreement_report import Agreement, PairAgreement, Statistics
+    from semrecall.core.agreement.results import Agreement, PairAgreement, Statistics
 
 _MOST_PAIRS = 15
 _NO_VARIATION = "the labels compared are all alike"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from semrecall.core.printing.table import Cell, Table, number, span
 
 if TYPE_CHECKING:
-    from semrecall.core.accuracy import Accuracy, RaterAccuracy
-    from semrecall.core.judge_error import JudgeError
+    from semrecall.core.review.accuracy import Accuracy, RaterAccuracy
+    from semrecall.core.review.judge_error import JudgeError
 
 
 def accuracy_table(found: Accuracy) -> Table:

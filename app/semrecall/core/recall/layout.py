@@ -17,9 +17,9 @@ from semrecall.core.data.order import check_direction
 from semrecall.core.data.pairs import ABSENT, positions
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Run, check_rows
+from semrecall.core.data.scores import ScoreKind, check_exact_scores
+from semrecall.core.data.votes import UNDECIDED, Verdicts
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.scores import ScoreKind, check_exact_scores
-from semrecall.core.votes import UNDECIDED, Verdicts
 
 NOT_IN_TRUTH = -1
 NO_HIT = -2

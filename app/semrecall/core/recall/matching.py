@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from semrecall.core.arrays import Bools, Floats, Ints, ascending, count, median_of, ratio
+from semrecall.core.data.scores import ROUNDING, ScoreKind, magnitude
 from semrecall.core.recall.layout import NO_HIT, NOT_IN_TRUTH, Block, Layout
-from semrecall.core.scores import ROUNDING, ScoreKind, magnitude
 
 
 @dataclass(frozen=True)

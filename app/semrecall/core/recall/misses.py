@@ -8,9 +8,9 @@ import numpy as np
 
 from semrecall.core.arrays import Bools, count
 from semrecall.core.data.ids import as_texts
+from semrecall.core.data.votes import UNDECIDED, Verdicts
 from semrecall.core.recall.layout import Block
 from semrecall.core.recall.matching import Matching, Ties
-from semrecall.core.votes import UNDECIDED, Verdicts
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools, Ints
 from semrecall.core.data.run import Run
+from semrecall.core.data.votes import UNDECIDED, Verdicts
 from semrecall.core.recall.layout import lay_out
 from semrecall.core.recall.matching import match
-from semrecall.core.votes import UNDECIDED, Verdicts
 
 HIT, TIED, MISSED = range(3)
 

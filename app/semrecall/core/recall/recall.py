@@ -3,8 +3,8 @@
 import numpy as np
 
 from semrecall.core.arrays import Floats, Ints, count, ratio
+from semrecall.core.data.scores import ROUNDING, ScoreKind, scale_of
 from semrecall.core.recall.matching import Hits, Ties
-from semrecall.core.scores import ROUNDING, ScoreKind, scale_of
 
 
 def recall(hits: Hits, ties: Ties) -> Floats:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from semrecall.core.bootstrap import Interval
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.printing.metrics import metrics_tables
 from semrecall.core.printing.result import Result
 from semrecall.core.printing.table import Table
 from semrecall.core.recall.estimates import Estimate, SemanticEstimate
-from semrecall.core.scores import ScoreKind
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from semrecall.core.arrays import Bools, Floats, Ints, count, ratio
+from semrecall.core.data.votes import UNDECIDED, Verdicts
 from semrecall.core.recall.matching import Ties
-from semrecall.core.votes import UNDECIDED, Verdicts
 
 
 @dataclass(frozen=True)

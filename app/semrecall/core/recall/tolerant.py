@@ -11,10 +11,10 @@ from typing import Literal
 import numpy as np
 
 from semrecall.core.arrays import Floats, Ints, ascending, count, mean_of, median_of, ratio
+from semrecall.core.data.scores import ROUNDING, Scale, scale_of
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.recall.layout import Layout
 from semrecall.core.recall.matching import Hits, Matching, Ties
-from semrecall.core.scores import ROUNDING, Scale, scale_of
 
 Tolerance = float | Literal["auto"]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from semrecall.core.data.keys import ROLES, Roles, best_matches, plain
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.keys import ROLES, Roles, best_matches, plain
 
 _ROLES: Roles = {
     **ROLES,

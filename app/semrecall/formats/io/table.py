@@ -10,9 +10,9 @@ from typing import Any, Self, TypeVar
 
 import polars as pl
 
+from semrecall.core.data.keys import is_text_key
+from semrecall.core.data.text import storable, to_text
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.keys import is_text_key
-from semrecall.core.text import storable, to_text
 from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from semrecall.core.data.ids import to_ids
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.values import blaming
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.scores import ScoreKind
 from semrecall.formats.io.files import InputFile, StrPath
 from semrecall.formats.io.table import Stated, Table
 from semrecall.formats.json import Record, nested_table

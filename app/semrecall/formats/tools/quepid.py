@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote
 
 import polars as pl
 
-from semrecall.core.candidates import Candidate, Query
-from semrecall.core.keys import is_field, plain
+from semrecall.core.data.candidates import Candidate, Query
+from semrecall.core.data.keys import is_field, plain
 from semrecall.formats.csv import FORMULA
 from semrecall.formats.io.table import Stated, Table, check_ids
 from semrecall.formats.json import Record, nested_table, parse, to_json

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from semrecall.core.candidates import Candidate, Query
+from semrecall.core.data.candidates import Candidate, Query
+from semrecall.core.data.records import as_candidate, as_query, to_tags
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.records import as_candidate, as_query, to_tags
 from semrecall.formats.json import Document, Record
 from semrecall.formats.tools.beir import Hits
 

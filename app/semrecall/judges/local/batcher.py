@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from semrecall.core.answers import Answer, Pair
+from semrecall.core.data.answers import Answer, Pair
 
 # Larger batches are no faster on a CPU, and hold their answers back for longer.
 _MAX_PAIRS = 8

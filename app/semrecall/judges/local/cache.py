@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from platformdirs import user_cache_path
 
 from semrecall.core.errors import SetupError
-from semrecall.judges.local.catalog import METHOD, PRECISION, Checkpoint
+from semrecall.judges.local_catalog import METHOD, PRECISION, Checkpoint
 
 logger = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from semrecall.judges.local.bert import convert_bert
 from semrecall.judges.local.cache import converted
-from semrecall.judges.local.catalog import LocalModel
 from semrecall.judges.local.runtime import ENGINE_OPTIONS
 from semrecall.judges.local.scorer import Fitted, Scorer
 from semrecall.judges.local.tokens import Vocabulary
 from semrecall.judges.local.weights import Weights
+from semrecall.judges.local_catalog import LocalModel
 
 _HEAD = "classifier.npz"
 

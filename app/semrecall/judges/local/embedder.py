@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from semrecall.judges.local.bert import convert_bert
 from semrecall.judges.local.cache import converted
-from semrecall.judges.local.catalog import ENGLISH, Embedder
 from semrecall.judges.local.runtime import ENGINE_OPTIONS, THREADS
 from semrecall.judges.local.tokens import Vocabulary
+from semrecall.judges.local_catalog import ENGLISH, Embedder
 
 DIMENSIONS = 384
 _BATCH_SIZE = 8

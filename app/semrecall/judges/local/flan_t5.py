@@ -7,11 +7,11 @@ import ctranslate2
 import numpy as np
 
 from semrecall.judges.local.cache import converted
-from semrecall.judges.local.catalog import LocalModel
 from semrecall.judges.local.runtime import ENGINE_OPTIONS
 from semrecall.judges.local.scorer import Fitted, Scorer
 from semrecall.judges.local.t5 import END, NO, OUTPUTS, YES, convert_t5
 from semrecall.judges.local.tokens import Vocabulary
+from semrecall.judges.local_catalog import LocalModel
 
 
 class FlanT5(Scorer):

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
-from semrecall.core.answers import Answer, Failure, Pair, Remedy
+from semrecall.core.data.answers import Answer, Failure, Pair, Remedy
+from semrecall.core.data.rubric import Rubric
 from semrecall.core.errors import InvalidInputError, SetupError
-from semrecall.core.rubric import Rubric
 from semrecall.judges.local.batcher import Batcher
-from semrecall.judges.local.catalog import MODELS, LocalModel
 from semrecall.judges.local.runtime import THREADS
+from semrecall.judges.local_catalog import MODELS, LocalModel
 
 if TYPE_CHECKING:
     from semrecall.judges.local.scorer import Scorer

@@ -2,7 +2,7 @@
 
 import os
 
-from semrecall.judges.local.catalog import PRECISION
+from semrecall.judges.local_catalog import PRECISION
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from semrecall.core.answers import Answer, Failure, Grade, Pair, Usage
-from semrecall.judges.local.catalog import LocalModel
+from semrecall.core.data.answers import Answer, Failure, Grade, Pair, Usage
 from semrecall.judges.local.language import unreadable_part
 from semrecall.judges.local.tokens import MAX_CHARACTERS_PER_TOKEN, Vocabulary, tidy
+from semrecall.judges.local_catalog import LocalModel
 from semrecall.judges.pieces import cut
 
 _PIECES = 8

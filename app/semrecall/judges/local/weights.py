@@ -9,7 +9,7 @@ from ctranslate2.specs import LayerSpec
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-from semrecall.judges.local.catalog import PRECISION
+from semrecall.judges.local_catalog import PRECISION
 
 
 class Weights:

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from semrecall.core.agreement import agreement
-from semrecall.core.agreement_report import PairAgreement, QueryAgreement, Statistics
+from semrecall.core.agreement.report import agreement
+from semrecall.core.agreement.results import PairAgreement, QueryAgreement, Statistics
 from semrecall.core.arrays import Bools
+from semrecall.core.data.votes import MISSING, Votes
 from semrecall.core.errors import NotFoundError
-from semrecall.core.sampling import Sample
-from semrecall.core.votes import MISSING, Votes
+from semrecall.core.review.sampling import Sample
 from semrecall.schemas.metrics import DatasetAgreement
 from semrecall.schemas.pages import AgreementChoice
 from semrecall.services.context import Context
 from semrecall.services.pages.opening import Heading, Opened, Sheet, open_dataset, sheet
 from semrecall.services.pages.pairs import Pair, read_pairs
-from semrecall.services.reports import report_agreement
-from semrecall.store import datasets
-from semrecall.store.database import Connection
+from semrecall.services.reports.figures import report_agreement
+from semrecall.store.datasets import datasets
+from semrecall.store.postgres.database import Connection
 
 _WORST_QUERIES = 10
 _DISPUTES = 10

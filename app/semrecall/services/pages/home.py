@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from semrecall.schemas.batches import Batch
 from semrecall.schemas.datasets import DatasetSummary
 from semrecall.schemas.values import Page
-from semrecall.services import catalog, progress
+from semrecall.services.batches import progress
 from semrecall.services.context import Context
+from semrecall.services.datasets import summaries
 
 _DATASETS = 25
 _BATCHES = 10
@@ -20,7 +21,7 @@ class Home:
 
 async def read_home(context: Context, datasets_from: str | None, batches_from: str | None) -> Home:
     return Home(
-        await catalog.list_datasets(context, False, datasets_from, _DATASETS),
+        await summaries.list_datasets(context, False, datasets_from, _DATASETS),
         await read_batches(context, batches_from),
     )
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from semrecall.core.learning import Method
-from semrecall.core.sampling import Sample
+from semrecall.core.consensus.learned import Method
+from semrecall.core.review.sampling import Sample
 from semrecall.schemas.datasets import DatasetSummary
-from semrecall.services import catalog
-from semrecall.services.labelling import check_revision, load_dataset
-from semrecall.services.sampling import load_sample
-from semrecall.services.scoring import LabelledDataset
-from semrecall.store.database import Connection
-from semrecall.store.datasets import Dataset
+from semrecall.services.datasets import summaries
+from semrecall.services.labels.loading import check_revision, load_dataset
+from semrecall.services.reports.scoring import LabelledDataset
+from semrecall.services.review.sampling import load_sample
+from semrecall.store.datasets.datasets import Dataset
+from semrecall.store.postgres.database import Connection
 
 _T = TypeVar("_T")
 
@@ -50,7 +50,7 @@ async def open_dataset(connection: Connection, dataset: Dataset, revision: int |
     revision = check_revision(dataset, revision)
     labelled = await load_dataset(connection, dataset, revision)
     heading = Heading(
-        await catalog.summarise(connection, dataset),
+        await summaries.summarise(connection, dataset),
         revision,
         labelled.rule.method,
         labelled.rule.note,

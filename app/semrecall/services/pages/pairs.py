@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from semrecall.schemas.labels import LabelledCandidate
-from semrecall.services import items
-from semrecall.services.labelling import Labelled
-from semrecall.store import texts
-from semrecall.store.database import Connection
+from semrecall.services.labels import views
+from semrecall.services.labels.loading import Labelled
+from semrecall.store.cache import texts
+from semrecall.store.postgres.database import Connection
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ async def read_pairs(
     connection: Connection, labelled: Labelled, columns: Sequence[int]
 ) -> list[Pair]:
     """Those in these columns of the votes."""
-    failures = await items.read_failures(connection, labelled)
-    described = await items.describe(connection, labelled, columns, failures, details=False)
-    places = list(items.locate(labelled, columns))
+    failures = await views.read_failures(connection, labelled)
+    described = await views.describe(connection, labelled, columns, failures, details=False)
+    places = list(views.locate(labelled, columns))
     hashes = [ranked.passage_hashes[index] for ranked, index in places]
     bodies = await texts.read(connection, set(filter(None, hashes)))
     return [

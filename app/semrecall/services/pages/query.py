@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from semrecall.core.candidates import CandidateList
+from semrecall.core.data.candidates import CandidateList
 from semrecall.core.data.ids import EMPTY_ID
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.core.recall.evaluation import evaluate_recalls
@@ -14,7 +14,7 @@ from semrecall.services.context import Context
 from semrecall.services.pages.opening import Heading, Sheet, sheet
 from semrecall.services.pages.pairs import Pair, read_pairs
 from semrecall.services.pages.scoring import Selection, select_run
-from semrecall.store.runs import StoredRun
+from semrecall.store.datasets.runs import StoredRun
 
 _CANDIDATES = 100
 

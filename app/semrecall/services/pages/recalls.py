@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from semrecall.core.compare.differences import compare_recalls
 from semrecall.core.compare.results import Comparison
+from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.core.recall.results import Metrics, QueryMetrics, Recalls
-from semrecall.core.sampling import Sample
-from semrecall.core.votes import UNDECIDED
+from semrecall.core.review.sampling import Sample
 from semrecall.schemas.metrics import DatasetMetrics
 from semrecall.schemas.pages import RecallsChoice
 from semrecall.services.context import Context
 from semrecall.services.pages.opening import Heading, Sheet, sheet
 from semrecall.services.pages.scoring import Hits, Selection, depth, select_run
-from semrecall.store import runs
-from semrecall.store.database import Connection
-from semrecall.store.runs import StoredRun
+from semrecall.store.datasets import runs
+from semrecall.store.datasets.runs import StoredRun
+from semrecall.store.postgres.database import Connection
 
 _RUNS = 24
 _QUERIES = 15

@@ -14,9 +14,9 @@ from semrecall.core.recall.measurement import measure
 from semrecall.core.recall.results import Recalls
 from semrecall.schemas.pages import RunChoice
 from semrecall.services.pages.opening import Opened, open_dataset
-from semrecall.store import datasets, runs
-from semrecall.store.database import Connection
-from semrecall.store.runs import StoredRun
+from semrecall.store.datasets import datasets, runs
+from semrecall.store.datasets.runs import StoredRun
+from semrecall.store.postgres.database import Connection
 
 Hits = Mapping[str, Ranking]
 _ALL = 2**31 - 1

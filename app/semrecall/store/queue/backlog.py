@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from sqlalchemy import insert
 
-from semrecall.store.database import Connection, sql
-from semrecall.store.labels import LabelKey
-from semrecall.store.models import IS_ACCEPTED
-from semrecall.store.owners import IS_MINE
-from semrecall.store.queue.lanes import LockedLane
+from semrecall.store.cache.accepted_models import IS_ACCEPTED
+from semrecall.store.cache.labels import LabelKey
+from semrecall.store.lanes import LockedLane
+from semrecall.store.postgres.database import Connection, sql
+from semrecall.store.postgres.owners import IS_MINE
+from semrecall.store.queue.counters import BatchJudge
 from semrecall.store.tables import backlog
-from semrecall.store.tallies import TallyKey
 
 _ROW_SIZE = 100
 _CHUNK = 1000
 _WITHHELD = "judge_id, query_hash, passage_hash, model, created_at"
 
 
-class Wanted(NamedTuple):
+class BacklogPair(NamedTuple):
     """One candidate's pair, and what is known of it now."""
 
     row_id: int
@@ -32,17 +32,17 @@ class Wanted(NamedTuple):
     """The model that has answered already, and that the judge's owner has not accepted."""
 
 
-class Hungry(NamedTuple):
+class Refill(NamedTuple):
     """A tally with a backlog and room in its window."""
 
-    key: TallyKey
+    key: BatchJudge
     owed: int
     priority: int
 
 
 async def add(
     connection: Connection,
-    pairs: Mapping[tuple[TallyKey, bytes], Sequence[bytes]],
+    pairs: Mapping[tuple[BatchJudge, bytes], Sequence[bytes]],
     *,
     failed: bool = False,
 ) -> None:
@@ -58,7 +58,7 @@ async def add(
         await connection.execute(insert(backlog), rows[start : start + _CHUNK])
 
 
-async def hungry(lane: LockedLane, most_owed: int, limit: int) -> list[Hungry]:
+async def refills(lane: LockedLane, most_owed: int, limit: int) -> list[Refill]:
     rows = await sql(
         lane.connection,
         f"""SELECT batch_id, judge_id, owed, priority
@@ -71,10 +71,10 @@ async def hungry(lane: LockedLane, most_owed: int, limit: int) -> list[Hungry]:
         most_owed=most_owed,
         limit=limit,
     )
-    return [Hungry(TallyKey(row.batch_id, row.judge_id), row.owed, row.priority) for row in rows]
+    return [Refill(BatchJudge(row.batch_id, row.judge_id), row.owed, row.priority) for row in rows]
 
 
-async def peek(lane: LockedLane, key: TallyKey, count: int) -> list[Wanted]:
+async def peek(lane: LockedLane, key: BatchJudge, count: int) -> list[BacklogPair]:
     """The first whole rows that hold `count` pairs, or all if there are fewer."""
     rows = await sql(
         lane.connection,
@@ -112,12 +112,14 @@ async def peek(lane: LockedLane, key: TallyKey, count: int) -> list[Wanted]:
         count=count,
     )
     return [
-        Wanted(row_id, LabelKey(key.judge_id, query, passage), bool(labelled), *rest)
+        BacklogPair(row_id, LabelKey(key.judge_id, query, passage), bool(labelled), *rest)
         for row_id, query, passage, labelled, *rest in rows
     ]
 
 
-async def take(lane: LockedLane, peeked: Sequence[Wanted], left: Sequence[Wanted]) -> None:
+async def take(
+    lane: LockedLane, peeked: Sequence[BacklogPair], left: Sequence[BacklogPair]
+) -> None:
     """Remove what `peek` returned, except for `left`, which keeps its place in line."""
     sizes = Counter(wanted.row_id for wanted in peeked)
     remaining = defaultdict[int, list[bytes]](list)
@@ -135,7 +137,7 @@ async def take(lane: LockedLane, peeked: Sequence[Wanted], left: Sequence[Wanted
             )
 
 
-async def retry_failed(lane: LockedLane, key: TallyKey) -> None:
+async def retry_failed(lane: LockedLane, key: BatchJudge) -> None:
     await sql(
         lane.connection,
         """UPDATE backlog SET failed = false
@@ -144,7 +146,7 @@ async def retry_failed(lane: LockedLane, key: TallyKey) -> None:
     )
 
 
-async def clear(lane: LockedLane, key: TallyKey) -> None:
+async def clear(lane: LockedLane, key: BatchJudge) -> None:
     await sql(
         lane.connection,
         "DELETE FROM backlog WHERE batch_id = :batch_id AND judge_id = :judge_id",

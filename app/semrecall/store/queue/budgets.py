@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from uuid import UUID
 
-from semrecall.store.database import Connection, sql
-from semrecall.store.owners import IS_ATTENDED
-from semrecall.store.queue.lanes import LockedLane
-from semrecall.store.tallies import TallyKey
+from semrecall.store.lanes import LockedLane
+from semrecall.store.postgres.database import Connection, sql
+from semrecall.store.postgres.owners import IS_ATTENDED
+from semrecall.store.queue.counters import BatchJudge
 
 
 @dataclass
@@ -60,7 +60,7 @@ async def read(connection: Connection, budget_ids: Collection[UUID]) -> dict[UUI
     return {row[0]: Budget(*row[1:]) for row in rows}
 
 
-async def stopped(lane: LockedLane, keys: Collection[TallyKey]) -> set[TallyKey]:
+async def stopped(lane: LockedLane, keys: Collection[BatchJudge]) -> set[BatchJudge]:
     """Those of the tallies that may make no call now: paused, abandoned, cancelled or purged."""
     if not keys:
         return set()
@@ -71,7 +71,7 @@ async def stopped(lane: LockedLane, keys: Collection[TallyKey]) -> set[TallyKey]
              AND {IS_ATTENDED}""",
         ids=[key.batch_id for key in keys],
     )
-    return set(keys) - {TallyKey(*row) for row in rows}
+    return set(keys) - {BatchJudge(*row) for row in rows}
 
 
 async def share_overrun(lane: LockedLane, seen_usd: float) -> float:

@@ -13,8 +13,8 @@ from pgqueuer.domain.settings import DBSettings
 from pgqueuer.domain.types import QueueEntrypoint, QueueManagerId
 from pgqueuer.ports.repository import EntrypointExecutionParameter
 
-from semrecall.store.database import sql
-from semrecall.store.queue.lanes import LockedLane
+from semrecall.store.lanes import LockedLane
+from semrecall.store.postgres.database import sql
 
 # Not read from the environment, where another application may have configured its own pgqueuer.
 _STATEMENTS = QueryQueueBuilder(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from semrecall.core.data.ids import to_column
 from semrecall.core.data.run import Run
-from semrecall.core.scores import ScoreKind
+from semrecall.core.data.scores import ScoreKind
 from semrecall.formats import CandidatesFile
 from semrecall.tuning.truth.neighbors import Neighbors
 

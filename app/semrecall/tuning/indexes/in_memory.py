@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.ids import EMPTY
+from semrecall.core.data.scores import scale_of
 from semrecall.core.errors import SetupError
-from semrecall.core.scores import scale_of
 from semrecall.tuning.indexes.base import RankedArrays, Truth, digest_of
 from semrecall.tuning.truth.collection import Collection
 from semrecall.tuning.truth.neighbors import cut_to_corpus, find_neighbors

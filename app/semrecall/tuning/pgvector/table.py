@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.errors import InvalidInputError, SetupError
-from semrecall.store.database import DATABASE_ERRORS, for_asyncpg, reach
+from semrecall.store.postgres.database import DATABASE_ERRORS, for_asyncpg, reach
 from semrecall.tuning.pgvector.catalog import OPERATORS, Address, Index, TableSchema, describe
 
 Node = dict[str, Any]

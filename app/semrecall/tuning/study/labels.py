@@ -8,9 +8,9 @@ from semrecall.client.blocking import Client
 from semrecall.core.arrays import Floats
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.data.qrels import Qrels, relevance_of
+from semrecall.core.data.votes import UNDECIDED, Verdicts
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.table import percent
-from semrecall.core.votes import UNDECIDED, Verdicts
 from semrecall.tuning.indexes.base import Truth
 from semrecall.tuning.study.trial import Trial
 

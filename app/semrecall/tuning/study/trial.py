@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools, Floats, Ints, count
 from semrecall.core.data.ids import EMPTY
+from semrecall.core.data.votes import Verdicts
 from semrecall.core.recall.estimates import semantic_bounds
 from semrecall.core.recall.layout import lay_out
 from semrecall.core.recall.matching import Ties
 from semrecall.core.recall.measurement import Measurement, measure
 from semrecall.core.recall.semantic import semantic_recall
 from semrecall.core.recall.tolerant import Tolerance
-from semrecall.core.votes import Verdicts
 from semrecall.tuning.indexes.base import Params, RankedArrays, Searched, Truth
 
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.scores import ScoreKind
 from semrecall.formats.io.files import StrPath
 from semrecall.formats.vectors import Vectors
 from semrecall.tuning.truth.sources import Source

@@ -14,12 +14,12 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from semrecall.client.display import Display
+from semrecall.core.data.text import render_passage, text_hash
 from semrecall.core.errors import InvalidInputError, SetupError
-from semrecall.core.text import render_passage, text_hash
 from semrecall.formats import Candidate, Query
 from semrecall.formats.vectors import Vectors, read_vectors
-from semrecall.judges.local.catalog import EMBEDDERS, ENGLISH, METHOD, PRECISION
 from semrecall.judges.local.language import unreadable_part
+from semrecall.judges.local_catalog import EMBEDDERS, ENGLISH, METHOD, PRECISION
 
 Records = Callable[[], Iterable[Candidate | Query]]
 """Gives the same texts each time it is called, since a corpus need not fit in memory."""

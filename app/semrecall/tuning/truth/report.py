@@ -5,10 +5,10 @@ from pathlib import Path
 
 from semrecall.client.display import Display
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.result import Result
 from semrecall.core.printing.table import Table
-from semrecall.core.scores import ScoreKind
 from semrecall.formats.runs import run_format, save_run
 from semrecall.tuning.truth.collection import Collection
 from semrecall.tuning.truth.neighbors import Neighbors, find_neighbors

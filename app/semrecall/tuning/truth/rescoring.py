@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.ids import EMPTY, as_texts
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import scale_of
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.printing.table import listing
 from semrecall.core.recall.tolerant import relative_errors
-from semrecall.core.scores import scale_of
 from semrecall.tuning.truth.collection import Collection
 from semrecall.tuning.truth.ids import RowNumbers, rows_of
 

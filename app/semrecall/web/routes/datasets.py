@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse
 from semrecall.schemas.datasets import DatasetPatch
 from semrecall.schemas.pages import AgreementChoice, QueryChoice, RecallsChoice, ReportChoice
 from semrecall.schemas.values import Name
-from semrecall.services import catalog
+from semrecall.services.datasets import summaries
 from semrecall.services.pages.agreement import read_agreement
 from semrecall.services.pages.query import read_query
 from semrecall.services.pages.recalls import read_recalls
@@ -55,5 +55,5 @@ async def report_download(
 
 @router.post("/datasets/{name}/consensus")
 async def consensus_form(service: Service, request: Request, name: Name) -> Response:
-    await catalog.change_dataset(service, name, form(request, DatasetPatch, "consensus"))
+    await summaries.change_dataset(service, name, form(request, DatasetPatch, "consensus"))
     return see_other(f"{Links.of(request).to('datasets', name, 'agreement')}#consensus")

@@ -7,7 +7,7 @@ from pydantic import Field
 from semrecall.schemas.batches import Calls, ResumeRequest
 from semrecall.schemas.pages import Filled, HomeChoice
 from semrecall.schemas.values import Score
-from semrecall.services import control
+from semrecall.services.batches import stopping
 from semrecall.services.pages.home import read_batches, read_home
 from semrecall.web.links import Links, see_other
 from semrecall.web.routing import Service, form, new_router, page
@@ -40,13 +40,13 @@ async def live_batches(
 
 @router.post("/batches/{batch_id}/resume")
 async def resume_form(service: Service, request: Request, batch_id: UUID) -> Response:
-    await control.resume(service, batch_id, ResumeRequest(**vars(form(request, _Resume))), 0)
+    await stopping.resume(service, batch_id, ResumeRequest(**vars(form(request, _Resume))), 0)
     return _back_to(request, batch_id)
 
 
 @router.post("/batches/{batch_id}/cancel")
 async def cancel_form(service: Service, request: Request, batch_id: UUID) -> Response:
-    await control.cancel(service, batch_id)
+    await stopping.cancel(service, batch_id)
     return _back_to(request, batch_id)
 
 

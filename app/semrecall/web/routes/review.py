@@ -8,8 +8,8 @@ from semrecall.core.errors import ConflictError
 from semrecall.schemas.pages import Filled
 from semrecall.schemas.review import AnswerRequest, ReviewerRequest, SkipRequest
 from semrecall.schemas.values import Name
-from semrecall.services import review
 from semrecall.services.pages.review import answer_and_go_on, read_desk
+from semrecall.services.review import reviewing
 from semrecall.web import visitors
 from semrecall.web.links import Links, see_other
 from semrecall.web.routing import Service, form, new_router, page
@@ -57,7 +57,7 @@ async def answer_form(
 async def skip_form(
     service: Service, request: Request, name: Name, given: Annotated[SkipRequest, Query()]
 ) -> Response:
-    await review.skip(service, name, given.reviewer, given.query_id, given.doc_id)
+    await reviewing.skip(service, name, given.reviewer, given.query_id, given.doc_id)
     return _back(request, name)
 
 
@@ -65,7 +65,7 @@ async def skip_form(
 async def undo_form(
     service: Service, request: Request, name: Name, given: Annotated[ReviewerRequest, Query()]
 ) -> Response:
-    await review.undo(service, name, given.reviewer)
+    await reviewing.undo(service, name, given.reviewer)
     return _back(request, name)
 
 

@@ -1,0 +1,1 @@
+"""How far raters agree: in pairs, as a panel, and query by query."""

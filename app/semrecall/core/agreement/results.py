@@ -1,0 +1,100 @@
+"""The agreement report. Values are plain, and whatever is undefined is None.
+
+Statistics are on relevant or not, unless their name starts with `graded`.
+"""
+
+from dataclasses import dataclass
+
+from semrecall.core.bootstrap import Interval
+from semrecall.core.data.votes import RaterKind
+from semrecall.core.printing.agreement import agreement_tables
+from semrecall.core.printing.result import Result
+from semrecall.core.printing.table import Table
+
+
+@dataclass(frozen=True)
+class RaterSummary:
+    kind: RaterKind
+    in_panel: bool
+    labels: int
+    relevant_rate: float | None
+    grades: dict[str, int]
+    """How often it gave each grade of its scale."""
+
+
+@dataclass(frozen=True)
+class PairAgreement:
+    a: str
+    b: str
+    n: int
+    """The candidates that both labelled, on which all the rest is measured."""
+    agreement: float | None
+    agreement_ci95: Interval | None
+    agreement_relevant: float | None
+    agreement_not_relevant: float | None
+    kappa: float | None
+    kappa_ci95: Interval | None
+    relevant_rate_a: float | None
+    relevant_rate_b: float | None
+    more_lenient: str | None
+    graded_agreement: float | None
+    graded_kappa: float | None
+    graded_alpha: float | None
+    scale: list[int] | None
+    """The grades along `confusion`; None if the two share no scale, and it is then binary."""
+    confusion: list[list[int]]
+    """Rows are a's answers and columns b's, ascending."""
+    binary_confusion: list[list[int]]
+
+
+@dataclass(frozen=True)
+class QueryAgreement:
+    query_id: str
+    n: int
+    """Its candidates with two or more labels."""
+    agreement: float
+    """The share of pairs of labels on one candidate that agree."""
+    disputed: int
+
+
+@dataclass(frozen=True)
+class PanelAgreement:
+    fleiss_kappa: float | None
+    """On the `complete` candidates."""
+    fleiss_kappa_ci95: Interval | None
+    krippendorff_alpha: float | None
+    """On the candidates that two or more of the panel labelled."""
+    krippendorff_alpha_ci95: Interval | None
+    graded_fleiss_kappa: float | None
+    graded_alpha: float | None
+    complete: int
+    """Candidates that the whole panel labelled."""
+
+
+@dataclass(frozen=True)
+class Statistics(PanelAgreement):
+    queries: int
+    candidates: int
+    judges: dict[str, RaterSummary]
+    pairs: list[PairAgreement]
+    """Only of raters who share a candidate."""
+
+
+@dataclass(frozen=True)
+class TagAgreement(Statistics):
+    tag: str | None
+    """None for the queries without the tag."""
+
+
+@dataclass(frozen=True, repr=False)
+class Agreement(Result, Statistics):
+    panel: list[str]
+    per_query: list[QueryAgreement]
+    """Worst first, and cut short if there are many."""
+    per_query_total: int
+    per_query_raters: list[str]
+    """The panel, or every rater if the panel has fewer than two."""
+    by_tag: list[TagAgreement] | None
+
+    def _tables(self) -> list[Table]:
+        return agreement_tables(self)

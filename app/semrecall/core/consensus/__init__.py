@@ -1,0 +1,1 @@
+"""From every rater's grades to one verdict for each candidate."""

@@ -1,0 +1,94 @@
+"""A dry run: what a batch would buy, net of the cache."""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
+
+from semrecall.config import Config
+from semrecall.core.data.answers import Usage
+from semrecall.judges import prices
+from semrecall.judges.config import JudgeConfig
+from semrecall.judges.pieces import split
+from semrecall.schemas.batches import BatchEstimate, BatchRequest, JudgeEstimate
+from semrecall.schemas.metrics import DatasetMetricsRequest
+from semrecall.services.batches import caps, planning
+from semrecall.services.batches.planning import Needs
+from semrecall.services.batches.progress import add_up, label_counts
+from semrecall.services.context import Context
+from semrecall.services.datasets import panels
+from semrecall.store.cache import pieces
+from semrecall.store.cache.judges import StoredJudge
+from semrecall.store.cache.labels import LabelKey
+from semrecall.store.cache.pieces import Piece
+from semrecall.store.datasets.raters import PanelJudge
+from semrecall.store.postgres.database import Connection
+
+
+async def estimate(context: Context, request: BatchRequest) -> BatchEstimate:
+    buy = request.strategy == "all"
+    async with context.database.snapshot() as connection:
+        plan = await planning.plan(connection, context.config, request)
+        shares = list(await planning.needs(connection, plan, buy))
+        texts = plan.intake.texts
+        return await price(connection, context.config, shares, texts, request.dataset, request)
+
+
+async def price(
+    connection: Connection,
+    config: Config,
+    shares: Sequence[tuple[PanelJudge, Needs]],
+    texts: Mapping[bytes, str],
+    dataset: str | None,
+    request: BatchRequest | DatasetMetricsRequest,
+) -> BatchEstimate:
+    by_judge: dict[str, JudgeEstimate] = {}
+    total = Usage()
+    for member, needs in shares:
+        judge = config.judge(panels.configured_as(config, member, dataset))
+        # Copies of a pair are bought once.
+        distinct = {query: dict.fromkeys(passages) for query, passages in needs.missing.items()}
+        needs.counts.cached += needs.counts.pending - sum(map(len, distinct.values()))
+        usage = await _usage(connection, judge, member.judge, distinct, texts)
+        by_judge[member.name] = JudgeEstimate(
+            **asdict(label_counts(needs.counts)),
+            **asdict(usage),
+            cap="max_cost_usd" if prices.is_known(judge) else "max_calls",
+        )
+        total += usage
+    caps.check(request, (name for name, it in by_judge.items() if it.cost_usd is None))
+    return BatchEstimate(
+        **asdict(total),
+        dataset=dataset,
+        labels=add_up(by_judge.values()),
+        judges=by_judge,
+        max_cost_usd=request.max_cost_usd,
+        max_calls=request.max_calls,
+    )
+
+
+async def _usage(
+    connection: Connection,
+    judge: JudgeConfig,
+    stored: StoredJudge,
+    missing: Mapping[bytes, Collection[bytes]],
+    texts: Mapping[bytes, str],
+) -> Usage:
+    """Without the pieces of long passages that are graded already."""
+    long = {
+        LabelKey(stored.id, query, passage): split(judge, texts[passage])
+        for query, passages in missing.items()
+        for passage in passages
+        if len(texts[passage]) > judge.max_passage_chars
+    }
+    known = await pieces.read(connection, long)
+
+    def to_ask(key: LabelKey) -> list[str]:
+        if key not in long:
+            return [texts[key.passage_hash]]
+        return [text for text in dict.fromkeys(long[key]) if Piece(key, text) not in known]
+
+    asks = (
+        (texts[query], [to_ask(LabelKey(stored.id, query, passage)) for passage in passages])
+        for query, passages in missing.items()
+    )
+    return await asyncio.to_thread(prices.estimate, judge, stored.rubric, asks)

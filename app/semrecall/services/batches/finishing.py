@@ -1,0 +1,80 @@
+"""Ends a batch, and stores the agreement report as it stands at that moment."""
+
+import asyncio
+import logging
+from collections.abc import Collection
+from dataclasses import asdict
+from typing import Any
+from uuid import UUID
+
+from semrecall.core.errors import ConflictError, NotFoundError
+from semrecall.services.batches import rounds
+from semrecall.services.context import Context
+from semrecall.services.labels.loading import Labelled, load_dataset
+from semrecall.services.reports.figures import report_agreement
+from semrecall.store.cache import judges
+from semrecall.store.datasets import datasets, raters
+from semrecall.store.datasets.datasets import Dataset
+from semrecall.store.datasets.raters import PanelJudge, Raters
+from semrecall.store.postgres.database import Connection
+from semrecall.store.queue import batches, counters, misses_first
+from semrecall.store.queue.batches import State, StoredBatch
+
+_log = logging.getLogger(__name__)
+
+
+async def close_if_complete(connection: Connection, batch_id: UUID) -> None:
+    batch = await batches.lock(connection, batch_id)
+    shares = await counters.read(connection, [batch_id])
+    if batch.state != "open" or any(share.counts.pending for share in shares):
+        return
+    if batch.strategy == rounds.STRATEGY and await _next_round(connection, batch):
+        return
+    await store_report(connection, batch)
+    state: State = "partial" if any(share.counts.failed for share in shares) else "done"
+    await batches.close(connection, batch_id, state)
+    _log.info("batch ended", extra={"batch_id": batch_id, "state": state})
+
+
+async def _next_round(connection: Connection, batch: StoredBatch) -> bool:
+    wanted = await misses_first.read(connection, batch.id)
+    _, labelled = await _load(connection, batch, wanted)
+    plan = await asyncio.to_thread(rounds.plan_round, labelled.with_cut_as_missing(), wanted)
+    await rounds.start_round(connection, batch.id, labelled, plan)
+    return plan.buys
+
+
+async def store_report(connection: Connection, batch: StoredBatch) -> None:
+    if batch.revision is not None:
+        query_ids = await batches.read_query_ids(connection, batch.id)
+        dataset, labelled = await _load(connection, batch, query_ids)
+        report = await report_agreement(dataset, batch.revision, labelled, None)
+        await batches.save_agreement(connection, batch.id, asdict(report))
+
+
+async def _load(
+    connection: Connection, batch: StoredBatch, query_ids: Collection[str]
+) -> tuple[Dataset, Labelled]:
+    """By the batch's own judges, beside the dataset's imported sources."""
+    dataset = await datasets.by_id(connection, batch.dataset_id or 0)
+    shares = await counters.read(connection, [batch.id])
+    stored = await judges.read(connection, [share.key.judge_id for share in shares])
+    panel = [PanelJudge(share.name, stored[share.key.judge_id]) for share in shares]
+    names = {member.name for member in panel}
+    sources = [s for s in (await raters.read(connection, dataset)).sources if s.name not in names]
+    who = Raters(panel, sources)
+    return dataset, await load_dataset(connection, dataset, batch.revision or 0, who, query_ids)
+
+
+async def batch_agreement(context: Context, batch_id: UUID) -> dict[str, Any]:
+    async with context.database.snapshot() as connection:
+        batch = await batches.get(connection, batch_id)
+        report = await batches.read_agreement(connection, batch_id)
+    if batch.dataset is None:
+        raise NotFoundError("a request to `POST /v1/judge` has no agreement report")
+    if report is None:
+        raise ConflictError(
+            f"batch {batch_id} has not ended, so it has no report yet; "
+            f"`GET /v1/datasets/{batch.dataset}/agreement` gives the figures so far"
+        )
+    return report

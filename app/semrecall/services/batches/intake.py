@@ -1,0 +1,152 @@
+"""From posted queries to candidate lists: ids, canonical texts, and the checks on both."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from semrecall.core.data.candidates import Candidate, CandidateList, Query
+from semrecall.core.data.ids import EMPTY_ID
+from semrecall.core.data.scores import check_order
+from semrecall.core.data.text import canonical, render_passage, render_query, text_hash
+from semrecall.core.errors import InvalidInputError
+from semrecall.store.datasets.datasets import DatasetSettings
+
+
+@dataclass
+class Intake:
+    lists: list[CandidateList] = field(default_factory=list)
+    texts: dict[bytes, str] = field(default_factory=dict)
+
+    def add_text(self, rendered: str) -> bytes:
+        key = text_hash(rendered)
+        self.texts[key] = rendered
+        return key
+
+
+def take_in(queries: Sequence[Query], settings: DatasetSettings, judged: bool) -> Intake:
+    """If the queries are to be `judged`, each of them and of their candidates needs a text."""
+    _check_judged_fields(queries, settings.judged_fields)
+    intake = Intake()
+    by_id: dict[str, CandidateList] = {}
+    for position, query in enumerate(queries, 1):
+        ranked = _candidate_list(query, position, settings, judged, intake)
+        if earlier := by_id.get(ranked.query_id):
+            if not settings.pool:
+                raise InvalidInputError(
+                    f"{_query_name(query, position)} appears twice; give each query its own id, "
+                    f'or set "pool": true to merge their candidates'
+                )
+            ranked = earlier.pooled_with(ranked)
+        by_id[ranked.query_id] = ranked
+    intake.lists = list(by_id.values())
+    if len(by_id) < len(queries):
+        # A text that a later one replaced belongs to no dataset, so no purge would find it.
+        used = {h for r in intake.lists for h in (r.query_hash, *r.passage_hashes)}
+        intake.texts = {key: text for key, text in intake.texts.items() if key in used}
+    return intake
+
+
+def _query_name(query: Query, position: int) -> str:
+    return f"query {query.id!r}" if query.id else f"query {position}"
+
+
+def _derived_id(key: bytes) -> str:
+    return key[:8].hex()
+
+
+def _candidate_list(
+    query: Query, position: int, settings: DatasetSettings, judged: bool, intake: Intake
+) -> CandidateList:
+    name = _query_name(query, position)
+    has_text = bool(canonical(query.text or ""))
+    if not has_text and (judged or not query.id):
+        raise InvalidInputError(f"{name} has no text" + ("" if query.id else " and no id"))
+    query_hash = (
+        intake.add_text(render_query(query.text or "", query.context)) if has_text else None
+    )
+    query_id = query.id or _derived_id(query_hash or b"")
+
+    candidates = [candidate for candidate in query.candidates if candidate.id != EMPTY_ID]
+    texts = (_passage(candidate, settings.judged_fields) for candidate in candidates)
+    hashes = [None if text is None else intake.add_text(text) for text in texts]
+    if None in hashes:
+        _check_textless(name, candidates, hashes, judged)
+    scores = None if settings.pool else _scores(name, candidates)
+    if scores and settings.score_kind:
+        check_order(query_id, scores, settings.score_kind)
+    fields = [candidate.fields for candidate in candidates]
+    return CandidateList(
+        query_id=query_id,
+        query_hash=query_hash,
+        tags=query.tags,
+        doc_ids=_doc_ids(name, candidates, hashes),
+        passage_hashes=hashes,
+        scores=scores,
+        text=query.text,
+        context=query.context,
+        fields=fields if any(fields) else None,
+    )
+
+
+def _passage(candidate: Candidate, judged_fields: Sequence[str] | None) -> str | None:
+    if candidate.fields is None:
+        return None if candidate.text is None else canonical(candidate.text)
+    if judged_fields is None:
+        judged_fields = [] if candidate.text else sorted(candidate.fields)
+    return render_passage(candidate.text, candidate.fields, judged_fields)
+
+
+def _check_judged_fields(queries: Sequence[Query], judged_fields: Sequence[str] | None) -> None:
+    if not judged_fields:
+        return
+    present = {name for q in queries for c in q.candidates if c.fields for name in c.fields}
+    if present and (absent := [name for name in judged_fields if name not in present]):
+        raise InvalidInputError(
+            f"`judged_fields` names {absent[0]!r}, which no candidate has; "
+            f"their fields are {', '.join(sorted(present)[:20])}"
+        )
+    if not present and any(c.text for q in queries for c in q.candidates):
+        raise InvalidInputError(
+            f"the judges are to see the field {judged_fields[0]!r}, but no candidate has fields. "
+            f"Send them, or use another dataset to judge the text alone"
+        )
+
+
+def _check_textless(
+    query: str, candidates: Sequence[Candidate], hashes: Sequence[bytes | None], judged: bool
+) -> None:
+    for rank, (candidate, key) in enumerate(zip(candidates, hashes, strict=True), 1):
+        if key is None and candidate.id is None:
+            raise InvalidInputError(f"{query}, candidate {rank}: it has no text and no id")
+        if key is None and judged:
+            raise InvalidInputError(
+                f"{query}, candidate {candidate.id!r}: it has no text to judge. Give it `text` or "
+                f'`fields`, or use `"judges": []` to store ids alone'
+            )
+
+
+def _scores(query: str, candidates: Sequence[Candidate]) -> list[float] | None:
+    scores = [candidate.score for candidate in candidates if candidate.score is not None]
+    if scores and len(scores) < len(candidates):
+        rank, bare = next((r, c) for r, c in enumerate(candidates, 1) if c.score is None)
+        raise InvalidInputError(
+            f"{query}, candidate {bare.id or rank!r}: it has no score, though others do; "
+            f"give one to all of a query's candidates or to none"
+        )
+    return scores or None
+
+
+def _doc_ids(
+    query: str, candidates: Sequence[Candidate], hashes: Sequence[bytes | None]
+) -> list[str]:
+    ids = [c.id or _derived_id(key or b"") for c, key in zip(candidates, hashes, strict=True)]
+    if len(set(ids)) == len(ids):
+        return ids
+    seen = Counter[str]()
+    for rank, doc_id in enumerate(ids):
+        seen[doc_id] += 1
+        if seen[doc_id] > 1:
+            if candidates[rank].id:
+                raise InvalidInputError(f"{query}: candidate {doc_id!r} appears twice")
+            ids[rank] = f"{doc_id}-{seen[doc_id]}"
+    return ids

@@ -1,0 +1,189 @@
+"""`judge_missing`: buys only the labels that decide one run's Semantic Recall."""
+
+import asyncio
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from uuid import UUID, uuid4
+
+import numpy as np
+
+from semrecall.core.data.run import Run
+from semrecall.core.data.votes import MISSING, UNDECIDED
+from semrecall.core.errors import ConflictError, InvalidInputError
+from semrecall.core.recall.misses_first import standings
+from semrecall.schemas.batches import Batch, BatchEstimate, Spending
+from semrecall.schemas.metrics import BoughtMetrics, DatasetMetricsRequest
+from semrecall.services.batches import caps, estimate, progress, rounds
+from semrecall.services.batches.planning import Needs
+from semrecall.services.batches.rounds import Round
+from semrecall.services.batches.submit import priority_for
+from semrecall.services.context import Context
+from semrecall.services.datasets import panels
+from semrecall.services.labels.loading import Labelled
+from semrecall.services.reports import figures
+from semrecall.services.reports.scoring import LabelledDataset
+from semrecall.store.cache import judges, texts
+from semrecall.store.datasets import datasets
+from semrecall.store.postgres import locks
+from semrecall.store.queue import batches, counters
+from semrecall.store.queue.batches import NewBatch
+from semrecall.store.queue.counters import Counts, NewCounters
+from semrecall.store.queue.misses_first import QueryState
+
+
+async def judge_missing(
+    context: Context, name: str, request: DatasetMetricsRequest, wait: float
+) -> BoughtMetrics | Batch | BatchEstimate:
+    """The metrics, if the labels are in within `wait`; or else the batch that is buying them."""
+    loaded, sample, (run,) = await figures.load(context, name, request, {"run": request.run})
+    # First, so that a request which cannot be scored is refused before it costs anything.
+    metrics = await figures.metrics_of(loaded, sample, run, request)
+    loaded = replace(loaded, labelled=loaded.labelled.with_cut_as_missing())
+    wanted, plan = await asyncio.to_thread(_first_round, loaded, run, request.k)
+    everything = await asyncio.to_thread(_worst_case, loaded.labelled, plan)
+    _check(context, loaded, everything, request)
+    if request.dry_run:
+        return await _estimate(context, loaded, wanted, plan, everything, request)
+    if not plan.buys:
+        return BoughtMetrics(**vars(metrics), batch=None)
+    batch_id = await _submit(context, loaded, wanted, plan, request)
+    batch = await progress.get_batch(context, batch_id, wait)
+    if not batch.ended:
+        return batch
+    pinned = request.model_copy(update={"revision": loaded.revision})
+    return BoughtMetrics(**vars(await figures.dataset_metrics(context, name, pinned)), batch=batch)
+
+
+def _first_round(
+    loaded: LabelledDataset, run: Run, k: int | None
+) -> tuple[dict[str, QueryState], Round]:
+    found = standings(loaded.truth, run, k)
+    wanted = {q: QueryState(s, np.zeros(len(s.roles), np.bool_)) for q, s in found.items()}
+    return wanted, rounds.plan_round(loaded.labelled, wanted)
+
+
+def _worst_case(labelled: Labelled, first: Round) -> Round:
+    """All that later rounds could ask for, as one round."""
+    everything = Round([defaultdict(list) for _ in labelled.raters.judges], first.asked)
+    verdicts = labelled.verdicts()
+    for number, ranked in enumerate(labelled.lists):
+        if demand := first.asked.get(ranked.query_id):
+            ranks = np.flatnonzero(verdicts[ranked.query_id][: len(demand.asked)] == UNDECIDED)
+            rounds.add_missing(everything, labelled, number, ranks.tolist())
+    return everything
+
+
+def _check(
+    context: Context, loaded: LabelledDataset, plan: Round, request: DatasetMetricsRequest
+) -> None:
+    name, consensus = loaded.dataset.name, loaded.dataset.settings.consensus
+    if consensus != "majority":
+        raise ConflictError(
+            f"`judge_missing` needs majority consensus, since {consensus} would learn from "
+            f"whichever labels were bought. Set it with "
+            f'`PATCH /v1/datasets/{name} {{"consensus": ...}}`'
+        )
+    if plan.asked and not loaded.labelled.raters.judges:
+        raise ConflictError(
+            f"dataset {name!r} has no judge to ask; give it one with "
+            f'`PATCH /v1/datasets/{name} {{"panel": ...}}`'
+        )
+    if plan.textless:
+        query_id, doc_id = plan.textless[0]
+        raise InvalidInputError(
+            f"query {query_id!r}, candidate {doc_id!r}: its label may be needed, but the dataset "
+            f'lacks the text. First store the texts with `"strategy": "on_demand"`'
+        )
+    for member, missing in zip(loaded.labelled.raters.judges, plan.missing, strict=True):
+        if missing:
+            panels.configured_as(context.config, member, name)
+            caps.check(request, [] if caps.is_priced(context.config, member) else [member.name])
+
+
+def _first_counts(labelled: Labelled, wanted: Mapping[str, QueryState]) -> list[Counts]:
+    """Over the exact top-k. Each round moves some from skipped to pending."""
+    sizes = np.diff(labelled.votes.offsets)
+    depths = [len(wanted[ranked.query_id].asked) for ranked in labelled.lists]
+    ranks = np.arange(sizes.sum()) - np.repeat(labelled.votes.offsets[:-1], sizes)
+    grades = labelled.votes.grades[: len(labelled.raters.judges), ranks < np.repeat(depths, sizes)]
+    cached = (grades != MISSING).sum(axis=1).tolist()
+    return [Counts(total=sum(depths), cached=n, skipped=sum(depths) - n) for n in cached]
+
+
+async def _submit(
+    context: Context,
+    loaded: LabelledDataset,
+    wanted: Mapping[str, QueryState],
+    plan: Round,
+    request: DatasetMetricsRequest,
+) -> UUID:
+    panel = loaded.labelled.raters.judges
+    digest = hashlib.sha256(
+        repr((loaded.revision, request.max_cost_usd, request.max_calls)).encode()
+    )
+    digest.update(repr([member.judge.id for member in panel]).encode())
+    for query_id in sorted(wanted):
+        standing = wanted[query_id].standing
+        digest.update(repr((standing.roles.tobytes(), standing.stand_ins)).encode())
+    async with context.database.transaction(loaded.dataset.name) as connection:
+        await locks.lock_cache(connection)
+        await locks.lock_dataset(connection, loaded.dataset.name)
+        if (await datasets.get(connection, loaded.dataset.name)).id != loaded.dataset.id:
+            raise ConflictError(f"dataset {loaded.dataset.name!r} was replaced; send this again")
+        # Asking again while it runs must not start a second batch with a second cap.
+        for running in await batches.unsettled_in(connection, [loaded.dataset.id]):
+            if running.state == "open" and running.request_hash == digest.digest():
+                its = await counters.read(connection, [running.id])
+                # A client would wait in vain for the batch of a server that has stopped.
+                if all(s.is_mine or s.pause or s.workers or not s.counts.pending for s in its):
+                    return running.id
+        batch = NewBatch(
+            id=uuid4(),
+            query_ids=list(wanted),
+            strategy=rounds.STRATEGY,
+            priority=priority_for(sum(len(demand.asked) for demand in plan.asked.values())),
+            dataset_id=loaded.dataset.id,
+            revision=loaded.revision,
+            request_hash=digest.digest(),
+        )
+        await judges.save(connection, [member.judge for member in panel])
+        await batches.create(connection, batch, request.max_cost_usd, request.max_calls)
+        counts = _first_counts(loaded.labelled, wanted)
+        shares = [
+            NewCounters(member.judge.id, member.name, first, caps.is_priced(context.config, member))
+            for member, first in zip(panel, counts, strict=True)
+        ]
+        await counters.create(connection, batch.id, shares)
+        await rounds.start_round(connection, batch.id, loaded.labelled, plan)
+    return batch.id
+
+
+async def _estimate(
+    context: Context,
+    loaded: LabelledDataset,
+    wanted: Mapping[str, QueryState],
+    first: Round,
+    everything: Round,
+    request: DatasetMetricsRequest,
+) -> BatchEstimate:
+    labelled = loaded.labelled
+    hashes = {h for m in everything.missing for q, found in m.items() for h in (q, *found)}
+    estimates = []
+    async with context.database.snapshot() as connection:
+        bodies = await texts.read(connection, hashes)
+        for plan in first, everything:
+            shares = []
+            for member, missing, counts in zip(
+                labelled.raters.judges, plan.missing, _first_counts(labelled, wanted), strict=True
+            ):
+                counts.skipped -= sum(map(len, missing.values()))
+                shares.append((member, Needs(counts, missing)))
+            name = loaded.dataset.name
+            estimates.append(
+                await estimate.price(connection, context.config, shares, bodies, name, request)
+            )
+    least, most = estimates
+    at_most = Spending(most.calls, most.input_tokens, most.output_tokens, most.cost_usd)
+    return replace(least, at_most=at_most)

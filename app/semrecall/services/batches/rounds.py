@@ -1,0 +1,84 @@
+"""The rounds of a batch that buys misses first. Each follows from the labels stored so far."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from uuid import UUID
+
+import numpy as np
+
+from semrecall.core.data.text import EMPTY_HASH
+from semrecall.core.data.votes import MISSING, UNDECIDED
+from semrecall.core.recall.misses_first import next_to_label
+from semrecall.services.labels.loading import Labelled
+from semrecall.store.postgres.database import Connection
+from semrecall.store.postgres.signals import signal
+from semrecall.store.queue import backlog, counters, misses_first
+from semrecall.store.queue.counters import BatchJudge, Changes
+from semrecall.store.queue.misses_first import QueryState
+
+STRATEGY = "misses_first"
+
+Missing = dict[bytes, list[bytes]]
+"""The passages to judge, by query hash."""
+
+
+@dataclass
+class Round:
+    missing: list[Missing]
+    """For each of the panel's judges."""
+    asked: dict[str, QueryState] = field(default_factory=dict)
+    settled: list[str] = field(default_factory=list)
+    textless: list[tuple[str, str]] = field(default_factory=list)
+    """The query and document ids of pairs that are needed but cannot be judged."""
+
+    @property
+    def buys(self) -> bool:
+        return any(self.missing)
+
+
+def plan_round(labelled: Labelled, wanted: Mapping[str, QueryState]) -> Round:
+    """The first round that buys anything, or else the last."""
+    plan = Round([defaultdict(list) for _ in labelled.raters.judges])
+    verdicts = labelled.verdicts()
+    for number, ranked in enumerate(labelled.lists):
+        standing, asked = wanted[ranked.query_id].standing, wanted[ranked.query_id].asked.copy()
+        known, bought = verdicts[ranked.query_id][: len(asked)], False
+        while not bought and (ranks := next_to_label(standing, known, asked)).size:
+            asked[ranks] = True
+            plan.asked[ranked.query_id] = QueryState(standing, asked)
+            bought = add_missing(plan, labelled, number, ranks.tolist())
+        # A query with a failed label stays, since its rounds may go on after a resume.
+        if not (asked & (known == UNDECIDED)).any():
+            plan.settled.append(ranked.query_id)
+    return plan
+
+
+def add_missing(plan: Round, labelled: Labelled, number: int, ranks: Sequence[int]) -> bool:
+    """Add what the judges have not said of these ranks of the numbered list. True if any."""
+    ranked, start = labelled.lists[number], labelled.votes.offsets[number]
+    unanswered = labelled.votes.grades[: len(plan.missing), start + np.array(ranks, int)] == MISSING
+    added = False
+    for judge, column in np.argwhere(unanswered).tolist():
+        passage = ranked.passage_hashes[ranks[column]]
+        if ranked.query_hash is None or passage is None:
+            plan.textless.append((ranked.query_id, ranked.doc_ids[ranks[column]]))
+        elif passage != EMPTY_HASH:
+            plan.missing[judge][ranked.query_hash].append(passage)
+            added = True
+    return added
+
+
+async def start_round(
+    connection: Connection, batch_id: UUID, labelled: Labelled, plan: Round
+) -> None:
+    await misses_first.save(connection, batch_id, plan.asked)
+    await misses_first.remove(connection, batch_id, plan.settled)
+    changes = Changes()
+    for member, missing in zip(labelled.raters.judges, plan.missing, strict=True):
+        if missing:
+            key = BatchJudge(batch_id, member.judge.id)
+            changes[key].skipped -= sum(map(len, missing.values()))
+            await backlog.add(connection, {(key, query): found for query, found in missing.items()})
+            await signal(connection, member.judge.entrypoint)
+    await counters.apply(connection, changes)

@@ -1,0 +1,78 @@
+"""From judges' names in the configuration to fingerprints pinned in a dataset."""
+
+from collections.abc import Sequence
+
+from semrecall.config import Config
+from semrecall.core.data.rubric import BUILT_IN, Rubric
+from semrecall.core.errors import ConflictError, InvalidInputError
+from semrecall.judges.config import JudgeConfig
+from semrecall.judges.fingerprint import entrypoint, fingerprint, identity
+from semrecall.store.cache.judges import StoredJudge
+from semrecall.store.datasets.raters import PanelJudge, Raters
+
+
+def pin(config: Config, names: Sequence[str], rubric: Rubric) -> list[PanelJudge]:
+    """The named judges as they are configured now."""
+    panel = [_pin(name, config.judge(name), rubric) for name in dict.fromkeys(names)]
+    check_distinct(panel)
+    return panel
+
+
+def _pin(name: str, judge: JudgeConfig, rubric: Rubric) -> PanelJudge:
+    if judge.provider == "local" and not any(map(rubric.asks_the_same_as, BUILT_IN.values())):
+        raise InvalidInputError(
+            f"judge {name!r} is a local model that cannot follow the instructions of rubric "
+            f"{rubric.name!r}; use a hosted judge, or one of {', '.join(BUILT_IN)}"
+        )
+    stored = StoredJudge(fingerprint(judge, rubric), entrypoint(judge), identity(judge), rubric)
+    return PanelJudge(name, stored)
+
+
+def check_distinct(panel: Sequence[PanelJudge]) -> None:
+    names: dict[str, str] = {}
+    for member in panel:
+        first = names.setdefault(member.judge.fingerprint, member.name)
+        if first != member.name:
+            raise InvalidInputError(
+                f"judges {first!r} and {member.name!r} are configured alike, so one answer would "
+                f"vote twice; drop one, or give it another `revision` to ask the model again"
+            )
+
+
+def find_configured(config: Config, member: PanelJudge) -> str | None:
+    """The name under which a pinned judge is configured now, which may be another."""
+    names = [
+        n for n, judge in config.judges.items() if entrypoint(judge) == member.judge.entrypoint
+    ]
+    return member.name if member.name in names else next(iter(names), None)
+
+
+def configured_as(config: Config, member: PanelJudge, dataset: str | None) -> str:
+    if name := find_configured(config, member):
+        return name
+    raise _conflict(member.name, dataset)
+
+
+def joined(raters: Raters, judges: Sequence[PanelJudge], dataset: str) -> list[PanelJudge]:
+    """The dataset's judges with these among them. One that was renamed keeps its seat."""
+    seats = {member.judge.fingerprint: member for member in raters.judges}
+    seats |= {member.judge.fingerprint: member for member in judges}
+    names = [member.name for member in seats.values()]
+    for member in judges:
+        if raters.source(member.name):
+            raise ConflictError(
+                f"dataset {dataset!r} has an imported source named {member.name!r}; "
+                f"give the judge another name in the configuration"
+            )
+        if names.count(member.name) > 1:
+            raise _conflict(member.name, dataset)
+    return list(seats.values())
+
+
+def _conflict(judge: str, dataset: str | None) -> ConflictError:
+    return ConflictError(
+        f"dataset {dataset!r} has judge {judge!r} pinned to a model, prompt or parameters that "
+        f"this server is no longer configured with. Restore the configuration to keep its "
+        f'labels in use, or use `PATCH /v1/datasets/{dataset} {{"panel": ...}}` to pin the '
+        f"judges as they are now, whose labels the next batch buys"
+    )

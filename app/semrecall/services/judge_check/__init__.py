@@ -1,0 +1,1 @@
+"""Trying judges before they are paid for a whole dataset."""

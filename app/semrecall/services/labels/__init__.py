@@ -1,0 +1,1 @@
+"""Reading, buying, importing and moving labels."""

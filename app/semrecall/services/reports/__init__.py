@@ -1,0 +1,1 @@
+"""The recalls and the agreement of a dataset."""

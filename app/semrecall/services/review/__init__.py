@@ -1,0 +1,1 @@
+"""Human review of the judges' labels."""

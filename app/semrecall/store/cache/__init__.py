@@ -1,0 +1,1 @@
+"""The labels that were paid for, which all datasets share."""

@@ -1,0 +1,1 @@
+"""Datasets, with their candidates, raters, imported labels, reviews and runs."""

@@ -1,0 +1,145 @@
+"""Labels from people or another tool, tied to the texts that they were given for."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from semrecall.store.datasets.datasets import Dataset
+from semrecall.store.datasets.raters import Source
+from semrecall.store.postgres.database import Connection, sql
+
+
+class ImportedLabel(NamedTuple):
+    grade: int
+    query_hash: bytes | None
+    passage_hash: bytes | None
+
+    def holds_for(self, query_hash: bytes | None, passage_hash: bytes | None) -> bool:
+        """False once a text has changed. A text missing on either side is no change."""
+        return (not query_hash or self.query_hash in (query_hash, None)) and (
+            not passage_hash or self.passage_hash in (passage_hash, None)
+        )
+
+
+class SampledLabel(NamedTuple):
+    """One that its import declared part of a random sample of `revision`."""
+
+    query_id: str
+    doc_id: str
+    query_hash: bytes | None
+    passage_hash: bytes | None
+    revision: int
+
+
+async def save(
+    connection: Connection, source: Source, labels: Mapping[tuple[str, str], ImportedLabel]
+) -> None:
+    """`labels` is keyed by query id and document id. They replace the source's earlier ones."""
+    await sql(
+        connection,
+        """INSERT INTO imported_labels (rater_id, query_id, doc_id, grade, query_hash, passage_hash)
+           SELECT :id, * FROM unnest(:query_ids ::text[], :doc_ids ::text[], :grades ::smallint[],
+                                     :query_hashes ::bytea[], :passage_hashes ::bytea[])
+           ON CONFLICT (rater_id, query_id, doc_id) DO UPDATE
+           SET grade = excluded.grade, query_hash = excluded.query_hash,
+               passage_hash = excluded.passage_hash, created_at = now()""",
+        id=source.id,
+        query_ids=[query_id for query_id, _ in labels],
+        doc_ids=[doc_id for _, doc_id in labels],
+        grades=[label.grade for label in labels.values()],
+        query_hashes=[label.query_hash for label in labels.values()],
+        passage_hashes=[label.passage_hash for label in labels.values()],
+    )
+    await _stamp(connection, source)
+
+
+async def remove(connection: Connection, source: Source, query_id: str, doc_id: str) -> None:
+    await sql(
+        connection,
+        "DELETE FROM imported_labels WHERE (rater_id, query_id, doc_id) = (:id, :query, :doc)",
+        id=source.id,
+        query=query_id,
+        doc=doc_id,
+    )
+    await _stamp(connection, source)
+
+
+async def _stamp(connection: Connection, source: Source) -> None:
+    await sql(
+        connection, "UPDATE raters SET stamp = gen_random_uuid() WHERE id = :id", id=source.id
+    )
+
+
+async def set_sampled(
+    connection: Connection, source: Source, pairs: Collection[tuple[str, str]], revision: int | None
+) -> None:
+    """Declare these labels a random sample of a revision or, with None, no sample."""
+    await sql(
+        connection,
+        """UPDATE imported_labels SET sampled_from = :revision
+           WHERE rater_id = :id AND (query_id, doc_id) IN (
+               SELECT * FROM unnest(:query_ids ::text[], :doc_ids ::text[]))""",
+        id=source.id,
+        revision=revision,
+        query_ids=[query_id for query_id, _ in pairs],
+        doc_ids=[doc_id for _, doc_id in pairs],
+    )
+
+
+async def read_sampled(connection: Connection, sources: Sequence[Source]) -> list[SampledLabel]:
+    rows = await sql(
+        connection,
+        """SELECT query_id, doc_id, query_hash, passage_hash, sampled_from FROM imported_labels
+           WHERE rater_id = ANY(:ids) AND sampled_from IS NOT NULL""",
+        ids=[source.id for source in sources if source.kind == "human"],
+    )
+    return [SampledLabel(*row) for row in rows]
+
+
+ByQuery = dict[str, Iterator[tuple[str, int, bytes | None, bytes | None]]]
+"""By query id: each document id, with its label's fields. An object each would be slow."""
+
+
+async def read(connection: Connection, source: Source, query_ids: Collection[str]) -> ByQuery:
+    rows = await sql(
+        connection,
+        """SELECT query_id, array_agg(doc_id), array_agg(grade), array_agg(query_hash),
+                  array_agg(passage_hash)
+           FROM imported_labels WHERE rater_id = :id AND query_id = ANY(:query_ids)
+           GROUP BY query_id""",
+        id=source.id,
+        query_ids=list(query_ids),
+    )
+    return {query_id: zip(*columns, strict=True) for query_id, *columns in rows}
+
+
+async def bind_to_new_texts(
+    connection: Connection, dataset: Dataset, sources: Sequence[Source]
+) -> None:
+    """Tie labels that had no text to the texts of the dataset's latest revision."""
+    if not sources:
+        return
+    await sql(
+        connection,
+        """UPDATE imported_labels AS label
+           SET query_hash = coalesce(label.query_hash, list.query_hash),
+               passage_hash = coalesce(label.passage_hash, list.passage_hashes[
+                   array_position(list.doc_ids, label.doc_id)])
+           FROM candidate_lists AS list
+           WHERE list.dataset_id = :id AND list.added_in = :revision
+             AND label.rater_id = ANY(:sources) AND label.query_id = list.query_id
+             AND (label.query_hash IS NULL AND list.query_hash IS NOT NULL
+                  OR label.passage_hash IS NULL AND list.passage_hashes[
+                      array_position(list.doc_ids, label.doc_id)] IS NOT NULL)""",
+        id=dataset.id,
+        revision=dataset.revision,
+        sources=[source.id for source in sources],
+    )
+
+
+async def count(connection: Connection, sources: Sequence[Source]) -> dict[int, int]:
+    rows = await sql(
+        connection,
+        "SELECT rater_id, count(*) FROM imported_labels WHERE rater_id = ANY(:ids) GROUP BY 1",
+        ids=[source.id for source in sources],
+    )
+    return {row[0]: row[1] for row in rows}

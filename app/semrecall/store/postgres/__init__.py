@@ -1,0 +1,1 @@
+"""The server itself: connections, locks, migrations, backups and the embedded one."""
