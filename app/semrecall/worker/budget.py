@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from semrecall.core.data.rubric import Rubric
-from semrecall.judges import prices
-from semrecall.judges.config import JudgeConfig
 from semrecall.store.cache import accepted_models
 from semrecall.store.lanes import LockedLane
 from semrecall.store.queue import backlog, budgets, counters, pending
@@ -15,6 +13,7 @@ from semrecall.store.queue.backlog import BacklogPair, Refill
 from semrecall.store.queue.budgets import Budget
 from semrecall.store.queue.counters import Changes, Counts, Pause
 from semrecall.store.queue.pending import Job, NewJob
+from semrecall.worker.job import Dependencies
 from semrecall.worker.results import model_changed
 
 
@@ -30,14 +29,15 @@ class Spent:
 
 async def spend(
     lane: LockedLane,
-    config: JudgeConfig,
+    dependencies: Dependencies,
     rubrics: Mapping[int, Rubric],
     top_ups: Sequence[Job],
     refills: Sequence[Refill],
     window: int,
-    overrun_usd: float,
 ) -> Spent:
-    batch_ids = {job.payer.batch_id for job in top_ups} | {tally.key.batch_id for tally in refills}
+    batch_ids = {job.payer.batch_id for job in top_ups} | {
+        refill.key.batch_id for refill in refills
+    }
     held = await budgets.lock(lane, batch_ids)
     granted = _grant(top_ups, held)
     if short := {job.payer for job, ok in zip(top_ups, granted, strict=True) if not ok}:
@@ -49,13 +49,13 @@ async def spend(
     spent, changes = Spent(granted), Changes()
     for job, ok in zip(top_ups, granted, strict=True):
         changes[job.payer].commit(job.reserved_usd, ok)
-    for tally in refills:
-        if tally.key not in short:
-            rubric, budget = rubrics[tally.key.judge_id], held[tally.key.batch_id]
+    for refill in refills:
+        if refill.key not in short:
+            rubric, budget = rubrics[refill.key.judge_id], held[refill.key.batch_id]
             # In steps, and a short one first, since no call starts while the queue is being fed.
-            count = window // 4 if tally.owed else window // 16
-            change = await _feed(lane, config, rubric, tally, count, budget, overrun_usd)
-            changes[tally.key].add(change)
+            count = window // 4 if refill.owed else window // 16
+            change = await _feed(lane, dependencies, rubric, refill, count, budget)
+            changes[refill.key].add(change)
             spent.moved |= bool(change.cached or change.owed)
     spent.completed = await counters.apply(lane.connection, changes)
     return spent
@@ -70,31 +70,28 @@ def _grant(top_ups: Sequence[Job], held: Mapping[UUID, Budget]) -> list[bool]:
 
 async def _feed(
     lane: LockedLane,
-    config: JudgeConfig,
+    dependencies: Dependencies,
     rubric: Rubric,
-    refills: Refill,
+    refill: Refill,
     count: int,
     budget: Budget,
-    overrun_usd: float,
 ) -> Counts:
-    """Take about `count` pairs from the backlog. Returns what to add to the tally."""
-    peeked = await backlog.peek(lane, refills.key, count)
+    """Take about `count` pairs from the backlog. Returns what to add to its counters."""
+    peeked = await backlog.peek(lane, refill.key, count)
     unclaimed = {w.key: w for w in peeked if not w.labelled and w.job_id is None}
     if model := next((w.withheld_from for w in unclaimed.values() if w.withheld_from), None):
-        accepted = await accepted_models.read_accepted(lane, [refills.key.judge_id])
-        pause = model_changed(model, accepted[refills.key.judge_id])
-        await counters.set_pause(lane.connection, refills.key, pause)
+        accepted = await accepted_models.read_accepted(lane, [refill.key.judge_id])
+        pause = model_changed(model, accepted[refill.key.judge_id])
+        await counters.set_pause(lane.connection, refill.key, pause)
         return Counts()
     change = Counts(cached=sum(wanted.labelled for wanted in peeked))
     new: list[NewJob] = []
     next_usd = None
     # Half is left for the batch's other judges, so that a cap does not stop them far apart.
     least_usd, least_calls = budget.usd / 2, budget.calls // 2
-    for call in _packs(unclaimed.values(), config.pack):
+    for call in _packs(unclaimed.values(), dependencies.config.pack):
         sizes = (wanted.passage_bytes for wanted in call)
-        next_usd = prices.worst_case_usd(config, rubric, call[0].query_bytes, *sizes)
-        if next_usd is not None:
-            next_usd += overrun_usd
+        next_usd = dependencies.reservation_usd(rubric, call[0].query_bytes, *sizes)
         had_share = new and (budget.usd < least_usd or budget.calls < least_calls)
         if had_share or not budget.spend(next_usd):
             break
@@ -111,10 +108,10 @@ async def _feed(
     ]
     change.owed = len(firsts) + len(shared)
     await backlog.take(lane, peeked, left)
-    await pending.add(lane, refills.key.batch_id, refills.priority, new)
-    await pending.join(lane, refills.key.batch_id, refills.priority, shared)
+    await pending.add(lane, refill.key.batch_id, refill.priority, new)
+    await pending.join(lane, refill.key.batch_id, refill.priority, shared)
     if left and not (shared or budget.settling):
-        await counters.set_pause(lane.connection, refills.key, _at_cap(budget, next_usd))
+        await counters.set_pause(lane.connection, refill.key, _at_cap(budget, next_usd))
     return change
 
 

@@ -18,7 +18,7 @@ class Finisher:
     def __init__(self, context: Context) -> None:
         self._database = context.database
         self._woken = asyncio.Event()
-        self._closing: dict[UUID, asyncio.Task[None]] = {}
+        self._finishing: dict[UUID, asyncio.Task[None]] = {}
         # A large batch's report takes seconds and memory. POST /v1/judge has none, and goes past.
         self._reporting = asyncio.Semaphore(2)
 
@@ -37,14 +37,14 @@ class Finisher:
         try:
             await self._start_ready()
         finally:
-            await asyncio.gather(*self._closing.values())
+            await asyncio.gather(*self._finishing.values())
 
     async def _start_ready(self) -> None:
         async with self._database.snapshot() as connection:
             ready = await batches.ready_to_close(connection)
         for batch_id, has_dataset in ready.items():
-            if batch_id not in self._closing:
-                self._closing[batch_id] = asyncio.create_task(self._close(batch_id, has_dataset))
+            if batch_id not in self._finishing:
+                self._finishing[batch_id] = asyncio.create_task(self._close(batch_id, has_dataset))
 
     async def _close(self, batch_id: UUID, has_dataset: bool) -> None:
         try:
@@ -57,4 +57,4 @@ class Finisher:
         except Exception:
             _log.exception("cannot close the batch", extra={"batch_id": batch_id})
         finally:
-            del self._closing[batch_id]
+            del self._finishing[batch_id]

@@ -33,7 +33,7 @@ _T = TypeVar("_T")
 
 @dataclass
 class Dependencies:
-    """What all of a lane's job_runs share."""
+    """What all of a lane's jobs share."""
 
     config: JudgeConfig
     judge: Judge
@@ -43,6 +43,10 @@ class Dependencies:
     """Sets one more call aside from the payer's budget, if it can."""
     overrun_usd: float = 0.0
     """To reserve on top of each call's worst case, since a call has cost more than that."""
+
+    def reservation_usd(self, rubric: Rubric, *text_bytes: int) -> float | None:
+        worst = prices.worst_case_usd(self.config, rubric, *text_bytes)
+        return None if worst is None else worst + self.overrun_usd
 
 
 class _InterruptedError(Exception):
@@ -66,26 +70,30 @@ class JobRun:
     """
 
     def __init__(
-        self, job: Job, rubric: Rubric, shared: Dependencies, known: Mapping[Piece, Grade]
+        self, job: Job, rubric: Rubric, dependencies: Dependencies, known: Mapping[Piece, Grade]
     ) -> None:
         """`known` has the pieces of long passages that need not be bought again."""
         self.job = job
         self.answers: dict[LabelKey, Answer | None] = {}
         self.spent = Counts()
-        """To add to the payer's tally."""
+        """To add to the payer's counters."""
         self._rubric = rubric
-        self._shared = shared
+        self._dependencies = dependencies
         self._pieces = {
-            key: [Piece(key, text) for text in pieces.split(shared.config, pair.passage)]
+            key: [Piece(key, text) for text in pieces.split(dependencies.config, pair.passage)]
             for key, pair in job.pairs.items()
         }
         every = dict.fromkeys(piece for some in self._pieces.values() for piece in some)
         self._known = {piece: known[piece] for piece in every if piece in known}
         self._asked = [piece for piece in every if piece not in known]
         query = next(iter(job.pairs.values())).query
-        self._pack = Pack([Pair(query, piece.text) for piece in self._asked], shared.config.pack)
+        self._pack = Pack(
+            [Pair(query, piece.text) for piece in self._asked], dependencies.config.pack
+        )
         sizes = (len(pair.passage.encode()) for pair in job.pairs.values())
-        self._worst_usd = prices.worst_case_usd(shared.config, rubric, len(query.encode()), *sizes)
+        self._worst_usd = prices.worst_case_usd(
+            dependencies.config, rubric, len(query.encode()), *sizes
+        )
         # A lost worker may have used the reservation that came with the job.
         self._reserved = job.picks == 1
         self._faults: list[float] = []
@@ -142,7 +150,7 @@ class JobRun:
             self.spent.commit(self.job.reserved_usd, -1)
 
     def _final(self, answer: Answer) -> Answer:
-        breaker = self._shared.breaker
+        breaker = self._dependencies.breaker
         if isinstance(answer, Failure):
             if is_long_wait(answer):
                 wait = min(answer.retry_after or FIRST_OUTAGE_WAIT, LONGEST_PAUSE)
@@ -152,7 +160,7 @@ class JobRun:
         return breaker.verdict(answer)
 
     async def _attempt(self, pairs: Sequence[Pair]) -> list[Answer]:
-        breaker = self._shared.breaker
+        breaker = self._dependencies.breaker
         if breaker.outage:
             await self._others_pass(time.monotonic())
         elif len(self._faults) >= FAULT_ATTEMPTS - 1:
@@ -173,41 +181,41 @@ class JobRun:
         return answers
 
     async def _others_pass(self, since: float) -> bool:
-        return await self._shared.breaker.has_answered(since, lambda: self._call([PROBE]))
+        return await self._dependencies.breaker.has_answered(since, lambda: self._call([PROBE]))
 
     async def _call(self, pairs: Sequence[Pair]) -> list[Answer]:
-        shared, pacer = self._shared, self._shared.pacer
+        dependencies, pacer = self._dependencies, self._dependencies.pacer
         await self._reserve()
         ticket = pacer.pass_at_once()
         if ticket is None:
             tokens = pacer.counts_tokens and prices.rate_limit_tokens(
-                shared.config, self._rubric, pairs
+                dependencies.config, self._rubric, pairs
             )
             ticket = await self._wait(pacer.wait_turn(tokens))
             await self._reserve()  # calls may have turned out dearer meanwhile
-        answers = await shared.judge.ask(pairs, self._rubric)
+        answers = await dependencies.judge.ask(pairs, self._rubric)
         first = answers[0]
         if isinstance(first, Failure) and first.error == "rate_limited":
             pacer.rejected(ticket, first.retry_after)
-        shared.breaker.saw(first, ticket.at)
+        dependencies.breaker.saw(first, ticket.at)
         self._account(sum((answer.usage for answer in answers[1:]), first.usage), is_fault(first))
         return answers
 
     async def _reserve(self) -> None:
         held, needed = self.job.reserved_usd, self._worst_usd
         if needed is not None:
-            needed += self._shared.overrun_usd
+            needed += self._dependencies.overrun_usd
         if (held is None) != (needed is None) or (needed or 0) > (held or 0):
             # It was queued under other prices, or another output cap, than hold now.
             self.spent.commit(held, -self._reserved)
             self.job, self._reserved = replace(self.job, reserved_usd=needed), False
         if not self._reserved and not self._recalled:
-            self._reserved = await self._shared.reserve(self)
+            self._reserved = await self._dependencies.reserve(self)
         if self._recalled or not self._reserved:
             raise _InterruptedError
 
     def _account(self, usage: Usage, fault: bool) -> None:
-        spent, reserved_usd, shared = self.spent, self.job.reserved_usd, self._shared
+        spent, reserved_usd, dependencies = self.spent, self.job.reserved_usd, self._dependencies
         spent.calls += usage.calls
         spent.input_tokens += usage.input_tokens
         spent.output_tokens += usage.output_tokens
@@ -216,7 +224,9 @@ class JobRun:
             spent.committed_usd += usage.cost_usd - (reserved_usd or 0)
             if self._worst_usd is not None and usage.cost_usd > self._worst_usd:
                 # Twice the cost, as the next call may think for longer than this one.
-                shared.overrun_usd = max(shared.overrun_usd, 2 * usage.cost_usd - self._worst_usd)
+                dependencies.overrun_usd = max(
+                    dependencies.overrun_usd, 2 * usage.cost_usd - self._worst_usd
+                )
         # What got no reply may or may not be billed. It stays committed at its worst case.
         elif reserved_usd is None or (usage.cost_usd is None and not fault):
             spent.unpriced_calls += usage.calls

@@ -69,13 +69,13 @@ class Lane:
         self._wake = asyncio.Event()
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
         pacer = Pacer(context.database, self._entrypoint, config, self._wake.set)
-        self._shared = Dependencies(config, judge, pacer, CircuitBreaker(), self._reserve)
+        self._dependencies = Dependencies(config, judge, pacer, CircuitBreaker(), self._reserve)
 
         self._rubrics: dict[int, Rubric] = {}
         self._running: dict[int, tuple[JobRun, asyncio.Task[None]]] = {}
         self._finished: list[JobRun] = []
         self._top_ups: list[tuple[JobRun, asyncio.Future[bool]]] = []
-        self._shared_overrun_usd = 0.0
+        self._stored_overrun_usd = 0.0
         self._workers = 1
         self._serving = False
         self._unfit_until = -math.inf
@@ -101,7 +101,7 @@ class Lane:
                     self._last_worked = time.monotonic()
                     if not stopping.is_set() or self._running:
                         await self._rest()
-        self._shared.pacer.close()
+        self._dependencies.pacer.close()
         held = self._finished + [job_run for job_run, _ in self._running.values()]
         return sum(
             isinstance(answer, Grade) for job_run in held for answer in job_run.answers.values()
@@ -142,8 +142,8 @@ class Lane:
                 await self._leave_to_others(lane, finished)
             stored = await store_results(lane, finished)
             if stored.pauses:
-                self._shared.breaker.distrust()
-            overran = self._shared.overrun_usd > self._shared_overrun_usd
+                self._dependencies.breaker.distrust()
+            overran = self._dependencies.overrun_usd > self._stored_overrun_usd
             if stored.pauses or overran or time.monotonic() >= self._check_at:
                 await self._check_up(lane)
             # Each further call of a job comes by here, so a crash loses no earlier piece.
@@ -163,7 +163,7 @@ class Lane:
     async def _leave_to_others(self, lane: LockedLane, finished: Sequence[JobRun]) -> None:
         """Another worker's key may be good, so only the lane's last worker pauses a batch."""
         was_serving, self._unfit_until = self._serving, time.monotonic() + _UNFIT_SECONDS
-        self._shared.breaker.distrust()
+        self._dependencies.breaker.distrust()
         await self._check_up(lane)
         if self._workers > 1:
             for job_run in finished:
@@ -180,15 +180,17 @@ class Lane:
         self._workers = others + 1
         self._serving = wanted and not (others and time.monotonic() < self._unfit_until)
         if self._serving:
-            await lanes.check_in(lane, self._worker_id, self._shared.pacer.held_to)
+            await lanes.check_in(lane, self._worker_id, self._dependencies.pacer.held_to)
         else:
             await lanes.check_out(lane.connection, self._worker_id, self._entrypoint)
-        self._shared_overrun_usd = await budgets.share_overrun(lane, self._shared.overrun_usd)
-        self._shared.overrun_usd = max(self._shared.overrun_usd, self._shared_overrun_usd)
+        self._stored_overrun_usd = await budgets.share_overrun(lane, self._dependencies.overrun_usd)
+        self._dependencies.overrun_usd = max(
+            self._dependencies.overrun_usd, self._stored_overrun_usd
+        )
         job_runs = [job_run for job_run, _ in self._running.values()]
         await jobs.heartbeat(lane, [job_run.job.id for job_run in job_runs + self._finished])
         stopped = await budgets.stopped(lane, {job_run.job.payer for job_run in job_runs})
-        surplus = -(self._shared.pacer.room or 0) - 2
+        surplus = -(self._dependencies.pacer.room or 0) - 2
         for job_run in reversed(job_runs):
             if self._context.stopping.is_set() or not self._serving or job_run.job.payer in stopped:
                 job_run.recall()
@@ -201,17 +203,9 @@ class Lane:
         if self._feed_due and not self._context.stopping.is_set():
             self._feed_due, self._taken_since_feed = False, 0
             refills = await backlog.refills(lane, self._window // 2, _BATCHES_A_ROUND)
-            self._fed |= {tally.key for tally in refills}
-        await self._learn_rubrics(lane, [tally.key.judge_id for tally in refills])
-        spent = await spend(
-            lane,
-            self._config,
-            self._rubrics,
-            top_ups,
-            refills,
-            self._window,
-            self._shared.overrun_usd,
-        )
+            self._fed |= {refill.key for refill in refills}
+        await self._learn_rubrics(lane, [refill.key.judge_id for refill in refills])
+        spent = await spend(lane, self._dependencies, self._rubrics, top_ups, refills, self._window)
         if spent.moved:
             self._feed_due = True
             self._wake.set()
@@ -236,7 +230,9 @@ class Lane:
         pairs = {key: pair for job in picked for key, pair in job.pairs.items()}
         texts = {key: split(self._config, pair.passage) for key, pair in pairs.items()}
         known = await pieces.read(lane.connection, texts)
-        job_runs = [JobRun(j, self._rubrics[j.payer.judge_id], self._shared, known) for j in picked]
+        job_runs = [
+            JobRun(j, self._rubrics[j.payer.judge_id], self._dependencies, known) for j in picked
+        ]
         # A killed program's jobs are still in the queue. They go back to their batches unasked.
         stopped = await budgets.stopped(lane, {job.payer for job in picked} - self._fed)
         for job_run in job_runs:
@@ -244,17 +240,17 @@ class Lane:
                 job_run.recall()
         return job_runs
 
-    def _room(self, settled: int) -> int:
+    def _room(self, stored: int) -> int:
         if self._context.stopping.is_set() or not self._serving:
             return 0
         # An answer that came in during this round may yet pause the judge.
-        held = len(self._running) + len(self._finished) - settled
+        held = len(self._running) + len(self._finished) - stored
         if self._concurrency is None:
             return DEFAULT_CONCURRENCY - held
         # An even share, or the first worker would keep every slot however busy its CPU is.
         share = math.ceil(self._concurrency / self._workers)
-        room = min(share, self._shared.breaker.window(self._workers)) - held
-        paced = self._shared.pacer.room
+        room = min(share, self._dependencies.breaker.window(self._workers)) - held
+        paced = self._dependencies.pacer.room
         return room if paced is None else min(room, paced)
 
     async def _learn_rubrics(self, lane: LockedLane, judge_ids: Sequence[int]) -> None:

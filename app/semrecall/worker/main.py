@@ -1,4 +1,4 @@
-"""A worker: a lane for each configured judge, and the closing of batches that are complete."""
+"""A worker: a lane for each configured judge, and the finishing of batches that are complete."""
 
 import asyncio
 import logging
@@ -33,7 +33,7 @@ async def _work(context: Context) -> None:
     worker_id = uuid4()
     finisher = Finisher(context)
     configs = {entrypoint(config): config for config in reversed([*context.config.judges.values()])}
-    closing = asyncio.create_task(finisher.keep_finishing())
+    finishing = asyncio.create_task(finisher.keep_finishing())
     try:
         async with asyncio.TaskGroup() as group:
             served = [
@@ -41,8 +41,8 @@ async def _work(context: Context) -> None:
                 for config in configs.values()
             ]
     finally:
-        closing.cancel()
-        await asyncio.wait([closing])
+        finishing.cancel()
+        await asyncio.wait([finishing])
     if lost := sum(task.result() for task in served):
         raise ServiceError(
             f"{lost:,} answers that were paid for are lost, as the database was full or out of "

@@ -141,8 +141,8 @@ class Pacer:
         self._per_token = 60 / config.tokens_per_minute if config.tokens_per_minute else 0
         self._typical = self._per_request
         self._finder = RateFinder()
-        self._line: deque[tuple[asyncio.Future[Sent], float]] = deque()
-        self._usher: asyncio.Task[None] | None = None
+        self._waiting: deque[tuple[asyncio.Future[Sent], float]] = deque()
+        self._releasing: asyncio.Task[None] | None = None
 
     @property
     def counts_tokens(self) -> bool:
@@ -152,7 +152,7 @@ class Pacer:
     def held_to(self) -> float | None:
         """Calls a second, while 429s slow the judge."""
         now = time.monotonic()
-        binds = self._line and self._finder.gap(now) > self._typical
+        binds = self._waiting and self._finder.gap(now) > self._typical
         return self._finder.held_to(now) if binds or self._finder.next_at > now else None
 
     @property
@@ -163,12 +163,12 @@ class Pacer:
         pair can pass them and another worker can take them.
         """
         seconds = max(self._typical, self._finder.gap(time.monotonic()))
-        return int(1 / seconds) + 2 - len(self._line) if seconds else None
+        return int(1 / seconds) + 2 - len(self._waiting) if seconds else None
 
     def pass_at_once(self) -> Sent | None:
         """The call's ticket, if there is no limit to wait for."""
         now = time.monotonic()
-        if self._per_request or self._per_token or self._finder.gap(now) or self._line:
+        if self._per_request or self._per_token or self._finder.gap(now) or self._waiting:
             return None
         return self._finder.send(now)
 
@@ -176,14 +176,14 @@ class Pacer:
         seconds = max(self._per_request, self._per_token * tokens) * _HEADROOM
         self._typical = seconds
         place = (asyncio.get_running_loop().create_future(), seconds)
-        self._line.append(place)
-        if self._usher is None or self._usher.done():
-            self._usher = asyncio.create_task(self._let_through())
+        self._waiting.append(place)
+        if self._releasing is None or self._releasing.done():
+            self._releasing = asyncio.create_task(self._release())
         try:
             ticket: Sent = await place[0]
         except asyncio.CancelledError:
             with suppress(ValueError):
-                self._line.remove(place)
+                self._waiting.remove(place)
             raise
         return ticket
 
@@ -191,13 +191,13 @@ class Pacer:
         self._finder.reject(ticket, time.monotonic(), retry_after)
 
     def close(self) -> None:
-        if self._usher:
-            self._usher.cancel()
+        if self._releasing:
+            self._releasing.cancel()
 
-    async def _let_through(self) -> None:
-        while self._line:
+    async def _release(self) -> None:
+        while self._waiting:
             booked, count = 0.0, 0
-            for _, seconds in self._line:
+            for _, seconds in self._waiting:
                 if booked >= _BOOKING_SECONDS:
                     break
                 booked, count = booked + seconds, count + 1
@@ -206,12 +206,12 @@ class Pacer:
                 # The finder can move its time while we sleep.
                 while (early := max(due, self._finder.next_at) - time.monotonic()) > 0:
                     await asyncio.sleep(max(early, 0.001))
-                if self._line:
-                    turn, seconds = self._line.popleft()
+                if self._waiting:
+                    turn, seconds = self._waiting.popleft()
                     due += seconds
                     if not turn.done():
                         turn.set_result(self._finder.send(time.monotonic()))
-                if (self.room or 0) >= len(self._line):
+                if (self.room or 0) >= len(self._waiting):
                     self._on_room()
 
     async def _book(self, seconds: float) -> float:

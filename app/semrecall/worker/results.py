@@ -1,4 +1,4 @@
-"""Stores many job_runs' results at once, in the transaction that ends their jobs."""
+"""Stores many jobs' results at once, in the transaction that ends their jobs."""
 
 import logging
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ async def store_results(lane: LockedLane, job_runs: Sequence[JobRun]) -> Stored:
     changes = Changes()
     for job_run in job_runs:
         changes[job_run.job.payer].add(job_run.spent)
-    piece_grades = {piece: grade for e in job_runs for piece, grade in e.piece_grades.items()}
+    piece_grades = {piece: grade for it in job_runs for piece, grade in it.piece_grades.items()}
     await pieces.save(lane, piece_grades)
     by_job = {job_run.job.id: job_run for job_run in job_runs}
     # As they are now: other batches may have joined since the jobs were picked, or left.
@@ -49,7 +49,7 @@ async def store_results(lane: LockedLane, job_runs: Sequence[JobRun]) -> Stored:
     failures: dict[LabelKey, Failure] = {}
     returned: list[PendingLabel] = []
     for label, answer in ended:
-        wanting = label.tallies
+        wanting = label.waiting
         for key in wanting:
             changes[key].owed -= 1
         if pause := rerouted.get(label.key):

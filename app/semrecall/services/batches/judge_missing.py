@@ -69,8 +69,8 @@ def _worst_case(labelled: Labelled, first: Round) -> Round:
     everything = Round([defaultdict(list) for _ in labelled.raters.judges], first.asked)
     verdicts = labelled.verdicts()
     for number, ranked in enumerate(labelled.lists):
-        if demand := first.asked.get(ranked.query_id):
-            ranks = np.flatnonzero(verdicts[ranked.query_id][: len(demand.asked)] == UNDECIDED)
+        if state := first.asked.get(ranked.query_id):
+            ranks = np.flatnonzero(verdicts[ranked.query_id][: len(state.asked)] == UNDECIDED)
             rounds.add_missing(everything, labelled, number, ranks.tolist())
     return everything
 
@@ -143,7 +143,7 @@ async def _submit(
             id=uuid4(),
             query_ids=list(wanted),
             strategy=rounds.STRATEGY,
-            priority=priority_for(sum(len(demand.asked) for demand in plan.asked.values())),
+            priority=priority_for(sum(len(state.asked) for state in plan.asked.values())),
             dataset_id=loaded.dataset.id,
             revision=loaded.revision,
             request_hash=digest.digest(),

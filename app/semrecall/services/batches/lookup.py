@@ -34,7 +34,7 @@ async def look_up(context: Context, request: BatchRequest, details: bool) -> Loo
         if (dataset := plan.dataset) and dataset.settings.consensus != "majority":
             stored = await raters.read(connection, dataset)
             same_rubric = plan.settings.rubric == dataset.settings.rubric
-            if same_rubric and _seats(judges) == _seats(stored.judges):
+            if same_rubric and _members(judges) == _members(stored.judges):
                 judges = stored.judges
                 rule = await loading.load_rule(context, connection, dataset, dataset.revision)
             else:
@@ -64,5 +64,5 @@ def _groups(lists: Sequence[CandidateList]) -> Iterator[Sequence[CandidateList]]
             start, size = end, 0
 
 
-def _seats(judges: Sequence[PanelJudge]) -> set[tuple[str, int]]:
+def _members(judges: Sequence[PanelJudge]) -> set[tuple[str, int]]:
     return {(member.name, member.judge.id) for member in judges}

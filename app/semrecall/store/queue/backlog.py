@@ -33,7 +33,7 @@ class BacklogPair(NamedTuple):
 
 
 class Refill(NamedTuple):
-    """A tally with a backlog and room in its window."""
+    """A batch with a backlog for the judge, and room in its window."""
 
     key: BatchJudge
     owed: int
@@ -46,7 +46,7 @@ async def add(
     *,
     failed: bool = False,
 ) -> None:
-    """`pairs` holds passage hashes, by tally and query hash."""
+    """`pairs` holds passage hashes, by batch, judge and query hash."""
     rows = [
         key._asdict()
         | {"failed": failed, "query_hash": query_hash}

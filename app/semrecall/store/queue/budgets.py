@@ -61,7 +61,7 @@ async def read(connection: Connection, budget_ids: Collection[UUID]) -> dict[UUI
 
 
 async def stopped(lane: LockedLane, keys: Collection[BatchJudge]) -> set[BatchJudge]:
-    """Those of the tallies that may make no call now: paused, abandoned, cancelled or purged."""
+    """Those that may make no call now: paused, abandoned, cancelled or purged."""
     if not keys:
         return set()
     rows = await sql(

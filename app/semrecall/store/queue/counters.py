@@ -93,7 +93,7 @@ INTERRUPTED = Pause("interrupted", "The program that ran it was stopped. Resume 
 
 
 class Changes(defaultdict[BatchJudge, Counts]):
-    """Amounts to add to tallies."""
+    """Amounts to add to the counters."""
 
     def __init__(self) -> None:
         super().__init__(Counts)
@@ -125,7 +125,7 @@ async def create(connection: Connection, batch_id: UUID, new: Sequence[NewCounte
 
 
 async def apply(connection: Connection, changes: Changes) -> bool:
-    """True if that leaves one of the tallies with nothing pending."""
+    """True if that leaves some batch with nothing pending for its judge."""
     if not changes:
         return False
     rows = await sql(

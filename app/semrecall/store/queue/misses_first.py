@@ -17,7 +17,7 @@ class QueryState:
     asked: Bools
 
 
-async def save(connection: Connection, batch_id: UUID, demands: Mapping[str, QueryState]) -> None:
+async def save(connection: Connection, batch_id: UUID, states: Mapping[str, QueryState]) -> None:
     await sql(
         connection,
         """INSERT INTO demands (batch_id, query_id, roles, stand_ins, asked)
@@ -25,10 +25,10 @@ async def save(connection: Connection, batch_id: UUID, demands: Mapping[str, Que
                :query_ids ::text[], :roles ::bytea[], :stand_ins ::int[], :asked ::bytea[])
            ON CONFLICT (batch_id, query_id) DO UPDATE SET asked = excluded.asked""",
         batch_id=batch_id,
-        query_ids=list(demands),
-        roles=[demand.standing.roles.tobytes() for demand in demands.values()],
-        stand_ins=[demand.standing.stand_ins for demand in demands.values()],
-        asked=[demand.asked.tobytes() for demand in demands.values()],
+        query_ids=list(states),
+        roles=[state.standing.roles.tobytes() for state in states.values()],
+        stand_ins=[state.standing.stand_ins for state in states.values()],
+        asked=[state.asked.tobytes() for state in states.values()],
     )
 
 

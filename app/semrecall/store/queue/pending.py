@@ -14,7 +14,7 @@ from semrecall.store.queue import backlog, counters, jobs
 from semrecall.store.queue.counters import BatchJudge, Changes
 
 _GONE = UUID(int=0)
-"""Keeps the seat of a payer that left during its call, so that the bill falls to no other batch."""
+"""Stands for a payer that left during its call, so that the bill falls to no other batch."""
 
 
 class PendingLabel(NamedTuple):
@@ -22,7 +22,7 @@ class PendingLabel(NamedTuple):
     wanted_by: list[UUID]
 
     @property
-    def tallies(self) -> list[BatchJudge]:
+    def waiting(self) -> list[BatchJudge]:
         """The payer's first, and one for each further candidate that waits for this label."""
         return [BatchJudge(batch_id, self.key.judge_id) for batch_id in self.wanted_by]
 
@@ -47,7 +47,7 @@ class EndedJob(NamedTuple):
 
     @property
     def payer(self) -> BatchJudge:
-        return self.labels[0].tallies[0]
+        return self.labels[0].waiting[0]
 
 
 class NewJob(NamedTuple):
@@ -132,7 +132,7 @@ async def remove(lane: LockedLane, job_ids: Collection[int]) -> list[EndedJob]:
 
 
 async def withdraw(lane: LockedLane, key: BatchJudge, *, in_flight_too: bool = False) -> None:
-    """Take a tally's queued jobs out. Every batch that wanted one has it in its backlog.
+    """Take a batch's queued jobs out. Every batch that wanted one gets it back in its backlog.
 
     With `in_flight_too` it leaves the calls in flight as well, which go on for the other batches.
     """
@@ -149,14 +149,14 @@ async def withdraw(lane: LockedLane, key: BatchJudge, *, in_flight_too: bool = F
     labels = await _leave(lane, key) if in_flight_too else []
     labels += [label for job in withdrawn for label in job.labels]
     for label in labels:
-        for tally in label.tallies:
-            changes[tally].owed -= 1
+        for wanting in label.waiting:
+            changes[wanting].owed -= 1
     await counters.apply(lane.connection, changes)
     await put_back(lane, labels)
 
 
 async def _leave(lane: LockedLane, key: BatchJudge) -> list[PendingLabel]:
-    """What the tally waited for. A label that no other batch wants is dropped from its call."""
+    """What the batch waited for. A label that no other batch wants is dropped from its call."""
     rows = await sql(
         lane.connection,
         """UPDATE owed
@@ -192,14 +192,14 @@ async def put_back(
     """Return labels that were owed to the backlog of every open batch that wants them."""
     pairs = defaultdict[tuple[BatchJudge, bytes], list[bytes]](list)
     for label in labels:
-        for tally in label.tallies:
-            pairs[tally, label.key.query_hash].append(label.key.passage_hash)
+        for wanting in label.waiting:
+            pairs[wanting, label.key.query_hash].append(label.key.passage_hash)
     if not pairs:
         return
     rows = await sql(
         lane.connection,
         "SELECT id FROM batches WHERE id = ANY(:ids) AND state = 'open'",
-        ids=list({tally.batch_id for tally, _ in pairs}),
+        ids=list({wanting.batch_id for wanting, _ in pairs}),
     )
     still_open = {row.id for row in rows}
     wanted = {key: found for key, found in pairs.items() if key[0].batch_id in still_open}
