@@ -118,6 +118,35 @@ async def test_spending_stops_when_a_command_is_killed(folder, provider, client,
     assert len(provider.calls) == at_death + 2
 
 
+async def test_command_spends_nothing_on_a_batch_that_is_suspended(folder, provider, client):
+    (folder / "c.json").write_text(json.dumps(queries(10, 100)))
+    provider.delay = 2
+    command = await asyncio.create_subprocess_exec(
+        *SEMRECALL, "judge", "c.json", stderr=subprocess.DEVNULL
+    )
+    try:
+        await eventually(lambda: len(provider.calls) >= 5, 120)
+        command.send_signal(signal.SIGSTOP)
+        before, provider.delay = len(provider.calls), 0
+        # The suspended command has queued the second query, and made no call for it yet.
+        batch = client.judge([query("other", [1, 1]), *queries(2, 100)[1:]])
+        assert (batch.status, batch.labels.judged) == ("done", 102)
+        assert batch.judges["a"].calls == len(provider.calls) - before == 102
+    finally:
+        command.kill()
+        await command.wait()
+
+
+async def test_clients_share_the_concurrency_and_buy_each_pair_once(folder, provider):
+    (folder / "semrecall.toml").write_text(judge_table("a", provider.url, "concurrency = 6"))
+    provider.delay = 0.05
+    async with semrecall.AsyncClient() as one, semrecall.AsyncClient() as two:
+        posted = queries(4, 50)
+        batches = await asyncio.gather(one.judge(posted), two.judge(posted[::-1]))
+    assert [batch.status for batch in batches] == ["done"] * 2
+    assert (len(provider.calls), provider.peak_in_flight) == (200, 6)
+
+
 def test_batch_of_a_server_without_workers_is_not_bought_by_a_client(serve, client, provider):
     with semrecall.Client(serve(worker=False)) as other:
         left = other.judge(queries(3, 3, "left"), wait=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import NamedTuple
 from uuid import UUID
 
 from semrecall.store.postgres.database import Connection, sql
@@ -22,17 +23,20 @@ class LockedLane:
 
     connection: Connection
     entrypoint: str
+    queue: str
+    """Names the jobs of our own batches, which are all that we may take."""
 
 
 async def lock_lane(connection: Connection, entrypoint: str) -> LockedLane:
     # The timeout keeps a frozen or cut-off worker from holding up the others.
-    await sql(
+    ((queue, *_),) = await sql(
         connection,
-        """SELECT set_config('idle_in_transaction_session_timeout', '30s', true),
-                  pg_advisory_xact_lock(hashtextextended('lane ' || :entrypoint, 0))""",
+        f"""SELECT concat_ws(' ', :entrypoint ::text, {ME}),
+                   set_config('idle_in_transaction_session_timeout', '30s', true),
+                   pg_advisory_xact_lock(hashtextextended('lane ' || :entrypoint, 0))""",
         entrypoint=entrypoint,
     )
-    return LockedLane(connection, entrypoint)
+    return LockedLane(connection, entrypoint, queue)
 
 
 async def lock_lanes(connection: Connection, entrypoints: Iterable[str]) -> dict[str, LockedLane]:
@@ -43,36 +47,63 @@ async def all_entrypoints(connection: Connection) -> list[str]:
     return [row[0] for row in await sql(connection, "SELECT DISTINCT entrypoint FROM judges")]
 
 
-async def look_around(lane: LockedLane, worker_id: UUID) -> tuple[int, bool]:
-    """How many other workers serve the lane, and whether ours is wanted there.
+class Others(NamedTuple):
+    """The other workers that serve a lane."""
 
-    A client's worker is wanted only while a batch of its own waits for the judge.
-    """
-    ((others, wanted),) = await sql(
+    all: int
+    on_our_batches: int
+
+
+async def other_workers(lane: LockedLane, worker_id: UUID) -> Others:
+    (row,) = await sql(
         lane.connection,
         f"""WITH forgotten AS (
                DELETE FROM lanes WHERE entrypoint = :entrypoint AND worker_id <> :worker_id
                AND seen_at <= now() - :silence ::interval)
-           SELECT count(*), {ME} IS NULL OR EXISTS (
-               SELECT FROM batches JOIN tallies ON batch_id = batches.id
-               JOIN judges ON judge_id = judges.id
-               WHERE state = 'open' AND entrypoint = :entrypoint AND {IS_MINE}
-                 AND (pause IS NULL OR retry_at IS NOT NULL OR owed > 0)
-                 AND total > cached + judged + failed + skipped)
-           FROM lanes WHERE entrypoint = :entrypoint AND worker_id <> :worker_id
+           SELECT count(*), count(*) FILTER (WHERE {IS_MINE}) FROM lanes
+           WHERE entrypoint = :entrypoint AND worker_id <> :worker_id
              AND seen_at > now() - :silence ::interval""",
         entrypoint=lane.entrypoint,
         worker_id=worker_id,
         silence=SILENCE,
     )
-    return others, wanted
+    return Others(*row)
+
+
+async def is_wanted(lane: LockedLane) -> bool:
+    """A client's worker serves a lane only while it has work there, to leave others their share."""
+    ((wanted,),) = await sql(
+        lane.connection,
+        f"""SELECT {ME} IS NULL OR EXISTS (
+               SELECT FROM batches JOIN tallies ON batch_id = batches.id
+               JOIN judges ON judge_id = judges.id
+               WHERE state = 'open' AND entrypoint = :entrypoint AND {IS_MINE}
+                 AND (pause IS NULL OR retry_at IS NOT NULL OR owed > 0)
+                 AND total > cached + judged + failed + skipped)""",
+        entrypoint=lane.entrypoint,
+    )
+    return bool(wanted)
+
+
+async def can_leave_to_servers(connection: Connection, entrypoint: str) -> bool:
+    """Whether we are a server, whose workers may come later, or a server's worker is there."""
+    ((can,),) = await sql(
+        connection,
+        f"""SELECT {ME} IS NULL OR EXISTS (
+               SELECT FROM lanes WHERE entrypoint = :entrypoint AND owner IS NULL
+               AND seen_at > now() - :silence ::interval)""",
+        entrypoint=entrypoint,
+        silence=SILENCE,
+    )
+    return bool(can)
 
 
 async def check_in(lane: LockedLane, worker_id: UUID, held_to: float | None) -> None:
     """Say that this worker serves the lane, and how fast if it is held back."""
     await sql(
         lane.connection,
-        """INSERT INTO lanes (entrypoint, worker_id, held_to) VALUES (:entrypoint, :id, :held_to)
+        f"""INSERT INTO lanes (entrypoint, worker_id, held_to, owner)
+           VALUES (:entrypoint, :id, :held_to, {ME})
            ON CONFLICT (entrypoint, worker_id) DO UPDATE SET seen_at = now(), held_to = :held_to""",
         entrypoint=lane.entrypoint,
         id=worker_id,

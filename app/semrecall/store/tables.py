@@ -387,6 +387,7 @@ lanes = Table(
     Column("worker_id", Uuid, primary_key=True),
     _now("seen_at"),
     Column("held_to", Double),  # calls a second, while the provider's rejections slow this worker
+    Column("owner", Text),  # whose batches it works on
 )
 
 pacing = Table(

@@ -130,9 +130,11 @@ def _at_cap(budget: Budget, next_usd: float | None) -> Pause:
             f"This judge's price is unknown, and the batch has reached `max_calls` "
             f"({budget.max_calls}). Resume with a higher `max_calls`, or set the judge's `prices`.",
         )
+    cause = f"The next call could cost up to ${next_usd:.4f} and pass"
+    if budget.usd < 0:
+        cause = f"Calls cost more than their worst case should be, and are ${-budget.usd:.4f} over"
     return Pause(
         "cost_cap",
-        f"The next call could cost up to ${next_usd:.4f} and pass `max_cost_usd` "
-        f"(${budget.max_cost_usd:g}), against which calls that got no reply count in full. "
-        f"Resume with a higher `max_cost_usd`.",
+        f"{cause} `max_cost_usd` (${budget.max_cost_usd:g}), against which calls that got no "
+        f"reply count in full. Resume with a higher `max_cost_usd`.",
     )

@@ -25,7 +25,6 @@ from semrecall.store.lanes import LockedLane
 from semrecall.store.postgres.database import DATABASE_ERRORS
 from semrecall.store.postgres.signals import POLL_SECONDS, signal, until
 from semrecall.store.queue import backlog, budgets, jobs, pending
-from semrecall.store.queue.counters import BatchJudge
 from semrecall.store.queue.pending import Job
 from semrecall.worker.budget import Spent, spend
 from semrecall.worker.circuit_breaker import CircuitBreaker
@@ -76,13 +75,11 @@ class Lane:
         self._finished: list[JobRun] = []
         self._top_ups: list[tuple[JobRun, asyncio.Future[bool]]] = []
         self._stored_overrun_usd = 0.0
-        self._workers = 1
+        self._others = lanes.Others(0, 0)
         self._serving = False
         self._unfit_until = -math.inf
         self._check_at = 0.0
         self._feed_due = True
-        self._fed: set[BatchJudge] = set()
-        """Those that we have fed since the last check-up, and so know to be running."""
         self._taken_since_feed = 0
         self._last_failed = self._last_worked = self._grace_until = -math.inf
 
@@ -129,6 +126,8 @@ class Lane:
 
     async def _round(self) -> None:
         finished, top_ups = list(self._finished), list(self._top_ups)
+        # Only answers that this round stores may widen it, as those can still pause the judge.
+        window = self._dependencies.breaker.window(self._workers)
         async with self._context.database.transaction() as connection:
             began = time.monotonic()
             lane = await lanes.lock_lane(connection, self._entrypoint)
@@ -150,7 +149,7 @@ class Lane:
             for job_run, _ in top_ups:
                 await pieces.save(lane, job_run.piece_grades)
             spent = await self._feed(lane, [job_run.job for job_run, _ in top_ups])
-            picked = await self._claim(lane, self._room(len(finished)))
+            picked = await self._claim(lane, self._room(len(finished), window))
         del self._finished[: len(finished)], self._top_ups[: len(top_ups)]
         for (_, reply), ok in zip(top_ups, spent.granted, strict=True):
             reply.set_result(ok)
@@ -165,7 +164,7 @@ class Lane:
         was_serving, self._unfit_until = self._serving, time.monotonic() + _UNFIT_SECONDS
         self._dependencies.breaker.distrust()
         await self._check_up(lane)
-        if self._workers > 1:
+        if self._others.on_our_batches:
             for job_run in finished:
                 if (failure := job_run.setup_failure) and was_serving:
                     was_serving = False
@@ -175,10 +174,10 @@ class Lane:
 
     async def _check_up(self, lane: LockedLane) -> None:
         self._check_at = time.monotonic() + POLL_SECONDS
-        self._feed_due, self._fed = True, set()
-        others, wanted = await lanes.look_around(lane, self._worker_id)
-        self._workers = others + 1
-        self._serving = wanted and not (others and time.monotonic() < self._unfit_until)
+        self._feed_due = True
+        self._others = await lanes.other_workers(lane, self._worker_id)
+        steps_aside = self._others.on_our_batches and time.monotonic() < self._unfit_until
+        self._serving = not steps_aside and await lanes.is_wanted(lane)
         if self._serving:
             await lanes.check_in(lane, self._worker_id, self._dependencies.pacer.held_to)
         else:
@@ -188,6 +187,7 @@ class Lane:
             self._dependencies.overrun_usd, self._stored_overrun_usd
         )
         job_runs = [job_run for job_run, _ in self._running.values()]
+        await pending.take_from_others(lane, self._silence)
         await jobs.heartbeat(lane, [job_run.job.id for job_run in job_runs + self._finished])
         stopped = await budgets.stopped(lane, {job_run.job.payer for job_run in job_runs})
         surplus = -(self._dependencies.pacer.room or 0) - 2
@@ -203,22 +203,21 @@ class Lane:
         if self._feed_due and not self._context.stopping.is_set():
             self._feed_due, self._taken_since_feed = False, 0
             refills = await backlog.refills(lane, self._window // 2, _BATCHES_A_ROUND)
-            self._fed |= {refill.key for refill in refills}
         await self._learn_rubrics(lane, [refill.key.judge_id for refill in refills])
         spent = await spend(lane, self._dependencies, self._rubrics, top_ups, refills, self._window)
         if spent.moved:
             self._feed_due = True
             self._wake.set()
-            if self._workers > 1:
+            if self._others.on_our_batches:
                 await signal(lane.connection, self._entrypoint)
         return spent
 
     async def _claim(self, lane: LockedLane, room: int) -> list[JobRun]:
+        if room > 0 and self._concurrency and self._others.all > self._others.on_our_batches:
+            room = min(room, self._concurrency - await jobs.count_running(lane))
         if room <= 0:
             return []
-        recovering = time.monotonic() < self._grace_until
-        silence = timedelta(days=1) if recovering else lanes.SILENCE
-        job_ids = await jobs.dequeue(lane, self._worker_id, room, self._concurrency, silence)
+        job_ids = await jobs.dequeue(lane, self._worker_id, room, self._concurrency, self._silence)
         self._taken_since_feed += len(job_ids) * self._config.pack
         if len(job_ids) < room or self._taken_since_feed > self._window // 4:
             if not self._feed_due and self._taken_since_feed:
@@ -230,17 +229,20 @@ class Lane:
         pairs = {key: pair for job in picked for key, pair in job.pairs.items()}
         texts = {key: split(self._config, pair.passage) for key, pair in pairs.items()}
         known = await pieces.read(lane.connection, texts)
-        job_runs = [
+        return [
             JobRun(j, self._rubrics[j.payer.judge_id], self._dependencies, known) for j in picked
         ]
-        # A killed program's jobs are still in the queue. They go back to their batches unasked.
-        stopped = await budgets.stopped(lane, {job.payer for job in picked} - self._fed)
-        for job_run in job_runs:
-            if job_run.job.payer in stopped:
-                job_run.recall()
-        return job_runs
 
-    def _room(self, stored: int) -> int:
+    @property
+    def _silence(self) -> timedelta:
+        """After which another worker's job is taken over."""
+        return timedelta(days=1) if time.monotonic() < self._grace_until else lanes.SILENCE
+
+    @property
+    def _workers(self) -> int:
+        return self._others.all + 1
+
+    def _room(self, stored: int, window: int) -> int:
         if self._context.stopping.is_set() or not self._serving:
             return 0
         # An answer that came in during this round may yet pause the judge.
@@ -249,7 +251,7 @@ class Lane:
             return DEFAULT_CONCURRENCY - held
         # An even share, or the first worker would keep every slot however busy its CPU is.
         share = math.ceil(self._concurrency / self._workers)
-        room = min(share, self._dependencies.breaker.window(self._workers)) - held
+        room = min(share, window, self._dependencies.breaker.window(self._workers)) - held
         paced = self._dependencies.pacer.room
         return room if paced is None else min(room, paced)
 

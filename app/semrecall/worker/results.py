@@ -83,7 +83,7 @@ async def store_results(lane: LockedLane, job_runs: Sequence[JobRun]) -> Stored:
     for key, (pause, retry_in) in result.pauses.items():
         await counters.set_pause(lane.connection, key, pause, retry_in)
         await pending.withdraw(lane, key)
-        _log.warning("judge paused", extra={"batch_id": key.batch_id, "code": pause.code})
+        _log.info("judge paused", extra={"batch_id": key.batch_id, "code": pause.code})
     if result.pauses:
         await signal(lane.connection, lane.entrypoint)
     return result

@@ -53,6 +53,7 @@ def upgrade() -> None:
         "judges", sa.Column("overrun_usd", sa.Double(), server_default="0", nullable=False)
     )
     op.add_column("lanes", sa.Column("held_to", sa.Double()))
+    op.add_column("lanes", sa.Column("owner", sa.Text()))
     op.add_column("tallies", sa.Column("owner", sa.Text()))
     op.add_column("tallies", sa.Column("resumed_at", _TIME))
     op.add_column(
@@ -67,5 +68,5 @@ def downgrade() -> None:
     op.execute("DROP TABLE piece_labels")
     op.execute("ALTER TABLE labels DROP first_piece_only")
     op.execute("ALTER TABLE judges DROP overrun_usd")
-    op.execute("ALTER TABLE lanes DROP held_to")
+    op.execute("ALTER TABLE lanes DROP held_to, DROP owner")
     op.execute("ALTER TABLE tallies DROP owner, DROP resumed_at, DROP priced")

@@ -12,7 +12,7 @@ from semrecall.services.batches.progress import get_batch, read_batch
 from semrecall.services.context import Context
 from semrecall.store.cache import accepted_models
 from semrecall.store.datasets import datasets
-from semrecall.store.lanes import LockedLane, lock_lanes
+from semrecall.store.lanes import LockedLane, can_leave_to_servers, lock_lanes
 from semrecall.store.postgres import locks
 from semrecall.store.postgres.database import Connection
 from semrecall.store.postgres.signals import signal
@@ -96,8 +96,12 @@ async def _reopen(
         if accept_model and share.pause and share.pause.model:
             await accepted_models.accept(lane, share.key.judge_id, share.pause.model)
         judge = configured.get(share.entrypoint)
-        if not judge and (share.counts.pending or share.counts.failed):
-            await _check_has_worker(connection, share)
+        lacking = not judge and (share.counts.pending or share.counts.failed)
+        if lacking and not await can_leave_to_servers(connection, share.entrypoint):
+            raise ConflictError(
+                f"batch {batch_id} needs the judge {share.name!r} as it was configured then; give "
+                f"the same `config` and `judges` as when it was started"
+            )
         await counters.resume(connection, share, prices.is_known(judge) if judge else None)
         await backlog.retry_failed(lane, share.key)
         changes[share.key].failed -= share.counts.failed
@@ -105,15 +109,6 @@ async def _reopen(
     await counters.apply(connection, changes)
     await batches.reopen(connection, batch_id)
     return (await _hold(connection, batch_id))[1]
-
-
-async def _check_has_worker(connection: Connection, share: Counters) -> None:
-    """A client or command would wait for ever for a judge that no server's worker has."""
-    if not await counters.can_leave_to_servers(connection, share):
-        raise ConflictError(
-            f"batch {share.key.batch_id} needs the judge {share.name!r} as it was configured "
-            f"then; give the same `config` and `judges` as when it was started"
-        )
 
 
 async def pause_own(context: Context, ids: Collection[UUID] | None = None) -> None:

@@ -1,8 +1,8 @@
-"""Whose batch it is, as SQL for statements on `tallies`.
+"""Whose batch it is, as SQL for statements on `tallies` and `lanes`.
 
 A client or command that runs the service in its own process owns the batches that it starts or
-resumes. Only it queues their pairs, and nobody spends on them once it is gone. Other batches are
-the servers'. An owner is known by its connections' application name, so its death shows at once.
+resumes, and only its worker spends on them. Other batches belong to the servers, all together. An
+owner is known by its connections' application name, so its death shows at once.
 """
 
 from uuid import uuid4
@@ -12,9 +12,8 @@ SERVER = "semrecall"
 
 ME = f"nullif(current_setting('application_name'), '{SERVER}')"
 IS_MINE = f"owner IS NOT DISTINCT FROM {ME}"
-IS_ATTENDED = f"""({IS_MINE} OR coalesce(owner, '{SERVER}') IN (
-    SELECT application_name FROM pg_stat_get_activity(NULL)
-    WHERE datid = (SELECT oid FROM pg_database WHERE datname = current_database())))"""
+IS_ABANDONED = """(owner IS NOT NULL AND owner NOT IN (
+    SELECT application_name FROM pg_stat_get_activity(NULL) WHERE application_name IS NOT NULL))"""
 
 
 def new_name() -> str:

@@ -6,7 +6,6 @@ from uuid import UUID
 
 from semrecall.store.lanes import LockedLane
 from semrecall.store.postgres.database import Connection, sql
-from semrecall.store.postgres.owners import IS_ATTENDED
 from semrecall.store.queue.counters import BatchJudge
 
 
@@ -61,14 +60,13 @@ async def read(connection: Connection, budget_ids: Collection[UUID]) -> dict[UUI
 
 
 async def stopped(lane: LockedLane, keys: Collection[BatchJudge]) -> set[BatchJudge]:
-    """Those that may make no call now: paused, abandoned, cancelled or purged."""
+    """Those that may make no call now: paused, cancelled or purged."""
     if not keys:
         return set()
     rows = await sql(
         lane.connection,
-        f"""SELECT batch_id, judge_id FROM tallies JOIN batches ON batch_id = id
-           WHERE id = ANY(:ids) AND state = 'open' AND (pause IS NULL OR retry_at < now())
-             AND {IS_ATTENDED}""",
+        """SELECT batch_id, judge_id FROM tallies JOIN batches ON batch_id = id
+           WHERE id = ANY(:ids) AND state = 'open' AND (pause IS NULL OR retry_at < now())""",
         ids=[key.batch_id for key in keys],
     )
     return set(keys) - {BatchJudge(*row) for row in rows}

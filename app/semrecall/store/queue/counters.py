@@ -10,10 +10,10 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, func, insert, text, update
+from sqlalchemy import ColumnElement, TextClause, func, insert, text, update
 
 from semrecall.store.postgres.database import Connection, sql
-from semrecall.store.postgres.owners import IS_ATTENDED, IS_MINE, ME
+from semrecall.store.postgres.owners import IS_ABANDONED, IS_MINE, ME
 from semrecall.store.postgres.signals import signal
 from semrecall.store.tables import tallies
 
@@ -142,11 +142,12 @@ async def read(connection: Connection, batch_ids: Collection[UUID]) -> list[Coun
     rows = await sql(
         connection,
         f"""SELECT batch_id, judge_id, name, entrypoint, pause, retry_at, workers, held_to, priced,
-                   {IS_MINE} AS is_mine, owner IS NOT NULL AND NOT {IS_ATTENDED} AS abandoned,
+                   {IS_MINE} AS is_mine, {IS_ABANDONED} AS abandoned,
                    {", ".join(_COUNTS)}
             FROM tallies JOIN judges ON judges.id = judge_id, LATERAL (
                 SELECT count(*) AS workers, sum(held_to) AS held_to FROM lanes
-                WHERE entrypoint = judges.entrypoint AND seen_at > now() - interval '30 seconds'
+                WHERE entrypoint = judges.entrypoint AND owner IS NOT DISTINCT FROM tallies.owner
+                  AND seen_at > now() - interval '30 seconds'
             ) AS live
             WHERE batch_id = ANY(:ids) ORDER BY position""",
         ids=list(batch_ids),
@@ -176,23 +177,18 @@ def _tally(row: Any) -> Counters:
 async def set_pause(
     connection: Connection, key: BatchJudge, pause: Pause, retry_in: float | None = None
 ) -> None:
-    """With `retry_in`, the judge is tried again after that many seconds."""
+    """With `retry_in`, the judge is tried again after that many seconds.
+
+    Another owner's batch goes on: it has a worker of its own, whose key may be good.
+    """
     retry_at = None if retry_in is None else func.now() + timedelta(seconds=retry_in)
-    await _update(connection, key, pause=asdict(pause), retry_at=retry_at)
+    await _update(connection, key, text(IS_MINE), pause=asdict(pause), retry_at=retry_at)
 
 
 async def pause_until_resumed(connection: Connection, key: BatchJudge, pause: Pause) -> None:
     """One that waits to be resumed already keeps its reason."""
     running = tallies.c.pause.is_(None) | tallies.c.retry_at.is_not(None)
     await _update(connection, key, running, pause=asdict(pause), retry_at=None)
-
-
-async def can_leave_to_servers(connection: Connection, share: Counters) -> bool:
-    """Whether we are a server, whose workers may come later, or some server's worker is there."""
-    ((is_server, server_is_up),) = await sql(
-        connection, f"SELECT {IS_MINE}, {IS_ATTENDED} FROM (SELECT NULL::text) AS server(owner)"
-    )
-    return bool(is_server or (server_is_up and share.workers))
 
 
 async def resume(connection: Connection, share: Counters, priced: bool | None) -> None:
@@ -207,7 +203,10 @@ async def resume(connection: Connection, share: Counters, priced: bool | None) -
 
 
 async def _update(
-    connection: Connection, key: BatchJudge, *conditions: ColumnElement[bool], **values: object
+    connection: Connection,
+    key: BatchJudge,
+    *conditions: ColumnElement[bool] | TextClause,
+    **values: object,
 ) -> None:
     statement = update(tallies).where(
         tallies.c.batch_id == key.batch_id, tallies.c.judge_id == key.judge_id, *conditions

@@ -13,7 +13,7 @@ from pgqueuer.domain.settings import DBSettings
 from pgqueuer.domain.types import QueueEntrypoint, QueueManagerId
 from pgqueuer.ports.repository import EntrypointExecutionParameter
 
-from semrecall.store.lanes import LockedLane
+from semrecall.store.lanes import SILENCE, LockedLane
 from semrecall.store.postgres.database import sql
 
 # Not read from the environment, where another application may have configured its own pgqueuer.
@@ -37,7 +37,7 @@ async def _queries(lane: LockedLane) -> Queries:
 async def enqueue(lane: LockedLane, count: int, priority: int) -> list[JobId]:
     queries = await _queries(lane)
     return await queries.enqueue(
-        [lane.entrypoint] * count, [None] * count, [priority] * count, [_DUE_AT_ONCE] * count
+        [lane.queue] * count, [None] * count, [priority] * count, [_DUE_AT_ONCE] * count
     )
 
 
@@ -55,9 +55,21 @@ async def dequeue(
 ) -> list[int]:
     """Take queued jobs, and those whose worker has been quiet for longer than `silence`."""
     queries = await _queries(lane)
-    limits = {QueueEntrypoint(lane.entrypoint): EntrypointExecutionParameter(concurrency or 0)}
+    limits = {QueueEntrypoint(lane.queue): EntrypointExecutionParameter(concurrency or 0)}
     picked = await queries.dequeue(count, limits, QueueManagerId(worker_id), None, silence)
     return [job.id for job in picked]
+
+
+async def count_running(lane: LockedLane) -> int:
+    """Over all owners' queues, of which pgqueuer limits each alone."""
+    ((count,),) = await sql(
+        lane.connection,
+        """SELECT count(*) FROM jobs WHERE starts_with(entrypoint, :entrypoint)
+           AND status = 'picked' AND heartbeat > now() - :silence ::interval""",
+        entrypoint=lane.entrypoint,
+        silence=SILENCE,
+    )
+    return int(count)
 
 
 async def heartbeat(lane: LockedLane, job_ids: Collection[int]) -> None:

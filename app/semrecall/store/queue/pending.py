@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import NamedTuple
 from uuid import UUID
 
@@ -10,6 +11,7 @@ from semrecall.core.data.answers import Pair
 from semrecall.store.cache.labels import KEYS, LabelKey, key_columns
 from semrecall.store.lanes import LockedLane
 from semrecall.store.postgres.database import sql
+from semrecall.store.postgres.owners import IS_MINE
 from semrecall.store.queue import backlog, counters, jobs
 from semrecall.store.queue.counters import BatchJudge, Changes
 
@@ -43,6 +45,7 @@ class Job:
 class EndedJob(NamedTuple):
     id: int
     reserved_usd: float | None
+    picks: int
     labels: list[PendingLabel]
 
     @property
@@ -119,14 +122,14 @@ async def remove(lane: LockedLane, job_ids: Collection[int]) -> list[EndedJob]:
         lane.connection,
         """WITH ended AS (DELETE FROM jobs WHERE id = ANY(:ids)),
                 removed AS (DELETE FROM owed WHERE job_id = ANY(:ids) RETURNING *)
-           SELECT job_id, reserved_usd, judge_id, query_hash, passage_hash, wanted_by
+           SELECT job_id, reserved_usd, picks, judge_id, query_hash, passage_hash, wanted_by
            FROM removed ORDER BY job_id, position""",
         ids=list(job_ids),
     )
     ended: list[EndedJob] = []
-    for job_id, usd, judge, query, passage, wanted_by in rows:
+    for job_id, usd, picks, judge, query, passage, wanted_by in rows:
         if not ended or ended[-1].id != job_id:
-            ended.append(EndedJob(job_id, usd, []))
+            ended.append(EndedJob(job_id, usd, picks, []))
         ended[-1].labels.append(PendingLabel(LabelKey(judge, query, passage), wanted_by))
     return ended
 
@@ -142,12 +145,38 @@ async def withdraw(lane: LockedLane, key: BatchJudge, *, in_flight_too: bool = F
            HAVING bool_or(:batch_id = ANY(wanted_by)) AND max(picks) = 0""",
         **key._asdict(),
     )
-    withdrawn = await remove(lane, {row.job_id for row in queued})
+    await _hand_back(lane, await remove(lane, [row.job_id for row in queued]))
+    if in_flight_too:
+        await _hand_back(lane, [], await _leave(lane, key))
+
+
+async def take_from_others(lane: LockedLane, silence: timedelta) -> None:
+    """Withdraw other owners' jobs that our batches wait for, unless they are being judged.
+
+    That owner may be suspended or dead, and we may not spend its budget.
+    """
+    rows = await sql(
+        lane.connection,
+        f"""SELECT DISTINCT job_id FROM jobs JOIN owed ON job_id = jobs.id
+            JOIN tallies ON tallies.judge_id = owed.judge_id AND batch_id = ANY(wanted_by)
+            WHERE starts_with(entrypoint, :entrypoint) AND entrypoint <> :queue AND {IS_MINE}
+              AND (status = 'queued' OR heartbeat < now() - :silence ::interval)""",
+        entrypoint=lane.entrypoint,
+        queue=lane.queue,
+        silence=silence,
+    )
+    if rows:
+        await _hand_back(lane, await remove(lane, [row.job_id for row in rows]))
+
+
+async def _hand_back(
+    lane: LockedLane, withdrawn: Sequence[EndedJob], more: Sequence[PendingLabel] = ()
+) -> None:
     changes = Changes()
     for job in withdrawn:
-        changes[job.payer].commit(job.reserved_usd, -1)
-    labels = await _leave(lane, key) if in_flight_too else []
-    labels += [label for job in withdrawn for label in job.labels]
+        if not job.picks:  # or else its call may have been billed
+            changes[job.payer].commit(job.reserved_usd, -1)
+    labels = [*more, *(label for job in withdrawn for label in job.labels)]
     for label in labels:
         for wanting in label.waiting:
             changes[wanting].owed -= 1
