@@ -103,7 +103,7 @@ def test_local_judge_is_keyed_by_its_weights_and_not_by_the_rubric():
 def test_keys_and_prices_load_no_sdk():
     script = """
 import sys
-from semrecall.core.rubric import GRADED
+from semrecall.core.data.rubric import GRADED
 from semrecall.judges import config, fingerprint, prices, registry
 judge = config.JudgeConfig(provider="openai", model="gpt-6-luna")
 assert fingerprint.fingerprint(judge, GRADED) and prices.worst_case_usd(judge, GRADED, 1, 1)

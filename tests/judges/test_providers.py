@@ -485,6 +485,7 @@ async def test_charge_that_the_reply_states_is_the_cost(judge_for, server):
         assert (await judge.ask(PAIR, GRADED)).usage.cost_usd == pytest.approx(cost), usage
 
 
+@every_sdk
 async def test_odd_text_goes_out_valid_and_comes_back_storable(provider, judge_for, server):
     server.respond = in_turn(Reply.grade(1, "a\0b\ud83d" + "x" * 5000, model="m\0" + "y" * 500))
     pair = Pair("{query} %s", 'ไทย \0 \ud83d "\\ {0}')

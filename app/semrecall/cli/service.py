@@ -94,7 +94,7 @@ class Service:
             )
         else:
             say(
-                "Storing the calls in flight; Ctrl-C again quits at once. Every label is kept.",
+                "Storing the calls in flight. Ctrl-C again quits at once, and drops those calls.",
                 f"To go on, run this again, or: {self._command('resume', ids)}",
             )
 

@@ -12,11 +12,11 @@ Call = Callable[[Sequence[Pair]], Awaitable[list[Answer]]]
 
 
 class Pack:
-    def __init__(self, pairs: Sequence[Pair], size: int = 1) -> None:
-        """`size` is how many go into one call."""
+    def __init__(self, pairs: Sequence[Pair], size: int | None = None) -> None:
+        """`size` is how many go into one call; by default all."""
         self.answers: list[Answer | None] = [None] * len(pairs)
         """Filled as they come, so that what was paid for is kept if `judge` is interrupted."""
-        self._pairs, self._size = pairs, size
+        self._pairs, self._size = pairs, size or len(pairs)
         self._earlier: dict[int, Usage] = {}
 
     async def judge(self, call: Call, sleep: Sleep = asyncio.sleep) -> None:

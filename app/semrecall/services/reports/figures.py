@@ -51,7 +51,7 @@ def _truth_of(request: MetricsRequest | CompareRequest) -> tuple[Run, Relevance 
     truth = checked_truth(lambda: run_from_hits("truth", request.truth, kind))
     if request.relevant is None:
         if request.relevant_from is not None:
-            raise InvalidInputError("relevant_from is given, but no `relevant` to apply it to")
+            raise InvalidInputError("`relevant_from` is given, but no `relevant` to apply it to")
         return truth, None
     (qrels,) = on_scales([Qrels.from_mapping("relevant", request.relevant)], request.scale)
     return truth, relevance_of(truth, qrels, request.relevant_from)
