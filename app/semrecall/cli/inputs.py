@@ -13,8 +13,8 @@ from semrecall.cli import options as o
 from semrecall.cli.options import flag, only_with, option, pairs
 from semrecall.cli.output import say
 from semrecall.cli.service import Service
+from semrecall.core.data.columns import for_corpus, for_queries
 from semrecall.core.errors import InvalidInputError, NotFoundError
-from semrecall.formats.io.columns import for_corpus, for_queries
 
 if TYPE_CHECKING:
     from semrecall.core.data.qrels import Qrels

@@ -13,7 +13,7 @@ from semrecall.formats import json
 from semrecall.formats.csv import find_header
 from semrecall.formats.detect import WHOLE, format_of
 from semrecall.formats.io.files import InputFile, StrPath, choose
-from semrecall.formats.io.table import Table
+from semrecall.formats.io.table import InputTable
 from semrecall.formats.ordering import order
 from semrecall.formats.runs import READERS
 from semrecall.formats.texts import check_fields, field_names, passages
@@ -50,7 +50,9 @@ def read_candidates(
     return from_table(table, score_kind, fields)
 
 
-def from_table(table: Table, score_kind: ScoreKind | None, fields: Sequence[str]) -> CandidatesFile:
+def from_table(
+    table: InputTable, score_kind: ScoreKind | None, fields: Sequence[str]
+) -> CandidatesFile:
     texts = table.texts(table.need("query")).fill_null("").str.strip_chars()
     query_column, doc_column = table.find("query_id"), table.find("doc_id")
     keys = table.ids(query_column or table.need("query")).str.strip_chars()
@@ -86,7 +88,9 @@ def from_table(table: Table, score_kind: ScoreKind | None, fields: Sequence[str]
     return CandidatesFile(queries, notes=ordered.notes)
 
 
-def _shared(table: Table, rows: list[int], cells: Sequence[_T | None], cause: str) -> _T | None:
+def _shared(
+    table: InputTable, rows: list[int], cells: Sequence[_T | None], cause: str
+) -> _T | None:
     """The one value that a query's rows have. It may be given on just one of them."""
     given = [row for row in sorted(rows) if cells[row]]
     for row in given:

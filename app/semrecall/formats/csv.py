@@ -9,10 +9,9 @@ from typing import Any
 
 import polars as pl
 
-from semrecall.core.data.keys import is_field
-from semrecall.formats.io import columns
+from semrecall.core.data.columns import is_field, is_known, matches
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import Stated, Table, chunks, from_cells
+from semrecall.formats.io.table import InputTable, Stated, chunks, from_cells
 
 FORMULA = r"[=+\-@\t\r]"
 """A spreadsheet runs a cell that starts like this."""
@@ -51,10 +50,10 @@ def find_header(file: InputFile) -> Header | None:
 
 
 def _is_column(file: InputFile, name: str) -> bool:
-    return columns.is_known(name, file.columns) or is_field(name)
+    return is_known(name, file.columns) or is_field(name)
 
 
-def tables(file: InputFile) -> Iterator[Table]:
+def tables(file: InputFile) -> Iterator[InputTable]:
     header = find_header(file)
     if header is None:
         raise file.unknown_layout(
@@ -72,7 +71,7 @@ def tables(file: InputFile) -> Iterator[Table]:
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    """A repeated name gets a trailing space, so that `Table.find` still sees the clash."""
+    """A repeated name gets a trailing space, so that `InputTable.find` still sees the clash."""
     distinct: list[str] = []
     for name in names:
         name = name or " "
@@ -159,9 +158,9 @@ def _check_width(file: InputFile, header: Header, line: int, cells: list[str]) -
 def _is_query_alone(file: InputFile, header: Header, cells: int) -> bool:
     """Quepid, which knows a query by its text, ends the row there if it has no hits."""
     return bool(
-        columns.matches("query", header.names[cells - 1 : cells], file.columns)
-        and columns.matches("doc_id", header.names[cells:], file.columns)
-        and not columns.matches("query_id", header.names, file.columns)
+        matches("query", header.names[cells - 1 : cells], file.columns)
+        and matches("doc_id", header.names[cells:], file.columns)
+        and not matches("query_id", header.names, file.columns)
     )
 
 
@@ -176,7 +175,7 @@ def _stray_return(file: InputFile, line: int) -> str:
     )
 
 
-def id_and_text_tables(file: InputFile) -> Iterator[Table]:
+def id_and_text_tables(file: InputFile) -> Iterator[InputTable]:
     """MS MARCO's `id<TAB>text`, or its documents' `id<TAB>url<TAB>title<TAB>text`."""
     if find_header(file) or not any("\t" in line for line in file.head):
         yield from tables(file)
@@ -203,7 +202,7 @@ def _layout(file: InputFile, rows: Sequence[tuple[int, list[str]]]) -> list[str]
     cause = None
     if not "".join(first[1:]).strip():
         cause = f"this one has only {first[0][:40]!r}; remove it"
-    elif columns.matches("doc_id", first[:1], {}) or columns.matches("query_id", first[:1], {}):
+    elif matches("doc_id", first[:1]) or matches("query_id", first[:1]):
         cause = f"this one looks like a header; name the column {first[1][:40]!r} `text`"
     elif len(first) == 4 and all(map(_is_number, first[:2])) and first[3].strip():
         cause = (

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from semrecall.formats import arrays, csv, json, parquet
 from semrecall.formats.io.files import InputFile, suffix_of
-from semrecall.formats.io.table import Table, whole
+from semrecall.formats.io.table import InputTable, whole
 
-IN_PARTS: dict[str, Callable[[InputFile], Iterator[Table]]] = {
+IN_PARTS: dict[str, Callable[[InputFile], Iterator[InputTable]]] = {
     "csv": csv.tables,
     "json": json.tables,
     "parquet": parquet.tables,
@@ -25,7 +25,7 @@ _MAGIC = {b"PAR1": "parquet", b"\x89HDF": "hdf5", b"\x93NUM": "npy"}
 _ALIASES = {"jsonl": "json", "tsv": "csv", "npz": "npy", "qrels": "trec"}
 
 
-def _whole(format: str) -> Callable[[InputFile], Table]:
+def _whole(format: str) -> Callable[[InputFile], InputTable]:
     return lambda file: whole(file, IN_PARTS[format](file))
 
 

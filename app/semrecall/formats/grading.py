@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from semrecall.core.data.keys import plain
+from semrecall.core.data.columns import plain
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.data.rubric import MAX_GRADE
 from semrecall.core.data.scales import Counts, off_scale, some_places, span
-from semrecall.formats.io.table import Table
+from semrecall.formats.io.table import InputTable
 from semrecall.formats.labels import LabelsFile, Skipped
 
 _ESCI_WORDS = {"exact": 3, "substitute": 2, "complement": 1, "irrelevant": 0}
@@ -28,7 +28,7 @@ class Draft:
     """One source's rows, before its scale is settled."""
 
     name: str
-    table: Table
+    table: InputTable
     cells: pl.Series
     values: pl.Series
     """Null where the cell is not a grade. Only ratings can be fractions."""
@@ -40,7 +40,7 @@ class Draft:
         return dict(sorted(self.values.drop_nulls().cast(pl.Int64).value_counts().iter_rows()))
 
 
-def drafts(table: Table, names: Mapping[str, int] | None) -> list[Draft]:
+def drafts(table: InputTable, names: Mapping[str, int] | None) -> list[Draft]:
     column = table.need("grade", "score")
     if not table.find("grade") and table.find("rank"):
         raise table.file.error("it has ranks and scores but no grades, so it looks like a run")
@@ -64,7 +64,7 @@ def drafts(table: Table, names: Mapping[str, int] | None) -> list[Draft]:
     return result
 
 
-def _check_spellings(table: Table, sources: pl.Series) -> None:
+def _check_spellings(table: InputTable, sources: pl.Series) -> None:
     """A name that was typed in two ways would split one rater in two."""
     spellings: dict[str, str] = {}
     for name in sources.unique(maintain_order=True):
@@ -74,7 +74,7 @@ def _check_spellings(table: Table, sources: pl.Series) -> None:
             raise table.error(row, f"the source {name!r} is nearly {first!r}; spell it one way")
 
 
-def _values(table: Table, column: str, words: Mapping[str, int]) -> pl.Series:
+def _values(table: InputTable, column: str, words: Mapping[str, int]) -> pl.Series:
     numbers = table.parsed(column)
     if words or numbers.has_nulls():
         spelt = table.texts(column).str.strip_chars().str.to_lowercase()
@@ -88,7 +88,7 @@ def _values(table: Table, column: str, words: Mapping[str, int]) -> pl.Series:
     return values if fit.all() else values.scatter((~fit).arg_true(), None)
 
 
-def _setting(table: Table, role: str) -> list[int] | None:
+def _setting(table: InputTable, role: str) -> list[int] | None:
     """Whole numbers that all the rows of a source share."""
     column = table.find(role)
     if column is None or (blank := table.blank(column)).all():
@@ -101,7 +101,7 @@ def _setting(table: Table, role: str) -> list[int] | None:
     return [int(number) for number in cells[0].split()]
 
 
-def _stated_scale(table: Table) -> tuple[int, ...] | None:
+def _stated_scale(table: InputTable) -> tuple[int, ...] | None:
     grades = _setting(table, "scale")
     return None if grades is None else tuple(sorted(grades))
 
@@ -165,7 +165,7 @@ def _off_scale(draft: Draft, rows: list[int], scale: tuple[int, ...], stated: bo
     )
 
 
-def _kinds(table: Table) -> pl.Series | None:
+def _kinds(table: InputTable) -> pl.Series | None:
     if column := table.find("kind"):
         cells = table.texts(column).str.strip_chars().str.to_lowercase()
         kinds = cells.replace_strict(_KINDS, default=None, return_dtype=pl.String)
@@ -177,7 +177,7 @@ def _kinds(table: Table) -> pl.Series | None:
     return None
 
 
-def _without_repeats(source: Qrels, table: Table, skipped: list[Skipped]) -> Qrels:
+def _without_repeats(source: Qrels, table: InputTable, skipped: list[Skipped]) -> Qrels:
     if (firsts := source.pairs.firsts) is None:
         return source
     grades = source.grades

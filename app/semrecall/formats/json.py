@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from semrecall.core.data.keys import is_field, plain
+from semrecall.core.data.columns import is_field, is_known, matches, plain
 from semrecall.core.data.text import to_text
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import Stated, Table, chunks, from_cells, from_records
+from semrecall.formats.io.table import InputTable, Stated, chunks, from_cells, from_records
 
 Json = dict[str, Any]
 _NESTED = frozenset([dict, list])
@@ -90,9 +89,9 @@ class Document:
     def has(self, *roles: str) -> bool:
         """Whether the first record has a plain value for any of these columns."""
         keys = [k for k, v in self.first.value.items() if not isinstance(v, dict | list)]
-        return any(columns.matches(role, keys, self.file.columns) for role in roles)
+        return any(matches(role, keys, self.file.columns) for role in roles)
 
-    def tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[InputTable]:
         """For records that are rows."""
         for chunk in chunks(self._all):
             records = [(number or 1, self._flat(number, value)) for number, value in chunk]
@@ -108,7 +107,7 @@ class Document:
                 flat[key] = item
             elif plain(key) in ("tags", "fields"):
                 flat[key] = json.dumps(item) if isinstance(item, dict) else item
-            elif columns.is_known(key, self.file.columns):
+            elif is_known(key, self.file.columns):
                 record.text(key)
             elif item and isinstance(item, list) and isinstance(item[0], str):
                 flat[key] = item  # it may be asked for as a field, which a vector is not
@@ -127,7 +126,7 @@ def _are_lines(starts: list[str]) -> bool:
     return True
 
 
-def tables(file: InputFile) -> Iterator[Table]:
+def tables(file: InputFile) -> Iterator[InputTable]:
     return Document(file).tables()
 
 
@@ -161,7 +160,7 @@ def parse(file: InputFile, text: str, line: int) -> Any:
 
 def nested_table(
     file: InputFile, names: list[str], rows: Iterable[Iterable[object]], unit: str, stated: Stated
-) -> Table:
+) -> InputTable:
     """For rows gathered from inside records. They have no line, so errors name their pair."""
     cells = [(number, list(map(to_text, row))) for number, row in enumerate(rows, 1)]
     return from_cells(file, names, cells, unit=unit, stated=stated, nested=True)

@@ -7,25 +7,25 @@ from semrecall.core.errors import InvalidInputError
 from semrecall.formats import grading, trec
 from semrecall.formats.detect import WHOLE, format_of
 from semrecall.formats.io.files import InputFile, StrPath, choose
-from semrecall.formats.io.table import Table, from_records, whole
+from semrecall.formats.io.table import InputTable, from_records, whole
 from semrecall.formats.json import Document, Record
 from semrecall.formats.labels import LabelsFile
 from semrecall.formats.tools import beir, elasticsearch, opensearch, quepid, umbrela
 
 
-def _csv(file: InputFile) -> Table:
+def _csv(file: InputFile) -> InputTable:
     table = WHOLE["csv"](file)
     return quepid.book_csv(table) if quepid.is_book_csv(table) else table
 
 
-def _json(file: InputFile) -> Table:
+def _json(file: InputFile) -> InputTable:
     document = Document(file)
     first = document.first
     if umbrela.fits(document):
         return umbrela.labels(document)
     if document.has("query_id", "query"):
         return whole(file, document.tables())
-    readers: dict[str, Callable[[Record], Table]] = {
+    readers: dict[str, Callable[[Record], InputTable]] = {
         "query_doc_pairs": quepid.book_labels,
         "queries": quepid.case_labels,
         "requests": elasticsearch.labels,
@@ -39,7 +39,7 @@ def _json(file: InputFile) -> Table:
     return beir.labels(file, document)
 
 
-def _import_request(body: Record) -> Table:
+def _import_request(body: Record) -> InputTable:
     """The body of POST /v1/datasets/{name}/labels."""
     shared = {key: body.text(key) for key in ("source", "kind", "relevant_from")}
     if isinstance(scale := body.value.get("scale"), list | dict):
@@ -52,7 +52,7 @@ def _import_request(body: Record) -> Table:
     return from_records(body.file, list(enumerate(rows, 1)), unit="label", nested=True)
 
 
-READERS: dict[str, Callable[[InputFile], Table]] = WHOLE | {
+READERS: dict[str, Callable[[InputFile], InputTable]] = WHOLE | {
     "trec": trec.qrels,
     "csv": _csv,
     "json": _json,
@@ -97,7 +97,7 @@ def read_label_files(
     One error names the off-scale lines of every file.
     """
 
-    def read(path: StrPath) -> Table:
+    def read(path: StrPath) -> InputTable:
         file = InputFile(path, columns)
         return choose(format_of(file, format, "trec"), READERS, f"the labels in {path}")(file)
 
@@ -105,7 +105,7 @@ def read_label_files(
 
 
 def from_tables(
-    tables: Iterable[Table],
+    tables: Iterable[InputTable],
     scale: Sequence[int] | None = None,
     names: Mapping[str, int] | None = None,
     skip_off_scale: bool = False,

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from semrecall.core.arrays import Floats, Ints
+from semrecall.core.data.columns import plain
 from semrecall.core.data.ids import EMPTY_ID
-from semrecall.core.data.keys import plain
 from semrecall.core.data.order import (
     by_rank,
     by_score,
@@ -20,11 +20,11 @@ from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.run import Run
 from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.values import blaming
-from semrecall.formats.io.table import Table
+from semrecall.formats.io.table import InputTable
 
 
 def order(
-    table: Table,
+    table: InputTable,
     query_ids: pl.Series,
     doc_ids: pl.Series,
     score_kind: ScoreKind | None,
@@ -68,7 +68,7 @@ def names_distances(column: str) -> bool:
     return plain(column).startswith("dist") or plain(column).endswith("distance")
 
 
-def _ranks(table: Table) -> Floats | None:
+def _ranks(table: InputTable) -> Floats | None:
     name = table.find("rank")
     if name is None or table.blank(name).all():
         return None
@@ -77,7 +77,7 @@ def _ranks(table: Table) -> Floats | None:
     return ranks if (ranks != ranks[0]).any() else None
 
 
-def check_no_unused_order(table: Table, query_ids: pl.Series, used: list[str]) -> None:
+def check_no_unused_order(table: InputTable, query_ids: pl.Series, used: list[str]) -> None:
     """The order of the lines is not taken for rank while a column of numbers could hold it."""
     if table.find("score") or "score" in table.file.columns or _ranks(table) is not None:
         return

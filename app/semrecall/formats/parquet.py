@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from semrecall.core.data.keys import is_field
-from semrecall.formats.io import columns
+from semrecall.core.data.columns import is_field, is_known
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import Table
+from semrecall.formats.io.table import InputTable
 
 _CHUNK_ROWS = 100_000
 
 
-def tables(file: InputFile, wanted: Callable[[str], bool] = is_field) -> Iterator[Table]:
+def tables(file: InputFile, wanted: Callable[[str], bool] = is_field) -> Iterator[InputTable]:
     try:
         rows = pl.scan_parquet(file.local, glob=False)
         # A corpus often has a column of vectors, many times the size of its texts.
@@ -22,13 +21,13 @@ def tables(file: InputFile, wanted: Callable[[str], bool] = is_field) -> Iterato
             for name, dtype in rows.collect_schema().items()
             if dtype.is_nested()
             and dtype != pl.List(pl.String)
-            and not (columns.is_known(name, file.columns) or wanted(name))
+            and not (is_known(name, file.columns) or wanted(name))
         ]
         # Slices, because polars' own batches are read far ahead of a slow consumer.
         for start in range(0, rows.select(pl.len()).collect().item(), _CHUNK_ROWS):
             frame = rows.drop(unread).slice(start, _CHUNK_ROWS).collect()
             places = pl.int_range(1, frame.height + 1, eager=True) + start
-            yield Table(file, frame, places, "row", headed=True)
+            yield InputTable(file, frame, places, "row", headed=True)
     except (pl.exceptions.PolarsError, OSError) as error:
         raise file.error(f"it is not a whole Parquet file ({error})") from None
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from semrecall.core.data.columns import plain
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.ids import as_series, to_query_ids
-from semrecall.core.data.keys import plain
 from semrecall.core.data.order import by_score
 from semrecall.core.data.run import Ranking, Run
 from semrecall.core.data.scores import SCALES, ScoreKind, scale_of
@@ -17,7 +17,7 @@ from semrecall.core.errors import InvalidInputError
 from semrecall.formats import arrays, hdf5, parquet, trec
 from semrecall.formats.detect import WHOLE, format_of, names_format
 from semrecall.formats.io.files import InputFile, StrPath, Target, choose, suffix_of, write
-from semrecall.formats.io.table import Table, check_ids, whole
+from semrecall.formats.io.table import InputTable, check_ids, whole
 from semrecall.formats.json import Document, to_json
 from semrecall.formats.ordering import check_no_unused_order, names_distances, order
 from semrecall.formats.tools import beir, rank_llm
@@ -32,19 +32,19 @@ def holds_lists(column: str) -> bool:
     return plain(column) in (*_ID_LISTS, *_SCORE_LISTS)
 
 
-def _json(file: InputFile) -> Table | beir.Hits:
+def _json(file: InputFile) -> InputTable | beir.Hits:
     document = Document(file)
     if rank_llm.fits(document):
         return rank_llm.rankings(document)
     first = document.first.value
     if any(holds_lists(key) and isinstance(first[key], list) for key in first):
-        return Table(file, pl.DataFrame([record.value for record in document], strict=False))
+        return InputTable(file, pl.DataFrame([record.value for record in document], strict=False))
     if document.has("query_id", "query"):
         return whole(file, document.tables())
     return beir.rankings(document)
 
 
-READERS: dict[str, Callable[[InputFile], Table | beir.Hits | Run]] = {
+READERS: dict[str, Callable[[InputFile], InputTable | beir.Hits | Run]] = {
     **WHOLE,
     "parquet": lambda file: whole(file, parquet.tables(file, holds_lists)),
     "trec": trec.run,
@@ -74,7 +74,7 @@ def read_rankings(
     """
     file = InputFile(path, columns)
     format = format_of(file, format, "trec")
-    found: Table | beir.Hits | Run
+    found: InputTable | beir.Hits | Run
     if group is not None and format == "hdf5":
         found = hdf5.rankings(file, group)
     elif scores is not None and format in ("npy", "bigann"):
@@ -86,7 +86,7 @@ def read_rankings(
         )
     else:
         found = choose(format, READERS, f"the rankings in {path}")(file)
-    if isinstance(found, Table):
+    if isinstance(found, InputTable):
         return from_table(found, score_kind, fallback_kind)
     if (stated := found.score_kind) and str(stated) not in SCALES:
         raise file.error(f"it states the unknown kind of score {stated!r}")
@@ -98,7 +98,9 @@ def read_rankings(
     return run_from_hits(str(path), found.by_query, kind)
 
 
-def from_table(table: Table, score_kind: ScoreKind | None, fallback_kind: ScoreKind | None) -> Run:
+def from_table(
+    table: InputTable, score_kind: ScoreKind | None, fallback_kind: ScoreKind | None
+) -> Run:
     """With one row a hit, or with one row a query and its hits in a list."""
     if table.frame.is_empty():
         raise table.file.error("it has no rows of data")
@@ -121,7 +123,7 @@ def from_table(table: Table, score_kind: ScoreKind | None, fallback_kind: ScoreK
     return run
 
 
-def _from_lists(table: Table, ids: str, scores: Sequence[str], kind: ScoreKind | None) -> Run:
+def _from_lists(table: InputTable, ids: str, scores: Sequence[str], kind: ScoreKind | None) -> Run:
     name, frame = str(table.file.path), table.frame
     key = table.find("query_id") or ("id" if "id" in frame.columns else table.find("query"))
     with blaming(name):

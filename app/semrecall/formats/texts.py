@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 import polars as pl
 
 from semrecall.core.data.candidates import Candidate, Fields, Query
-from semrecall.core.data.keys import ROLES, best_matches, plain
-from semrecall.core.data.records import Layout, to_fields, to_tags
+from semrecall.core.data.columns import matches, plain
+from semrecall.core.data.records import RecordKeys, to_fields, to_tags
 from semrecall.formats import csv, trec
 from semrecall.formats.detect import IN_PARTS, format_of
 from semrecall.formats.io.files import InputFile, LayoutError, StrPath, choose
-from semrecall.formats.io.table import Table
+from semrecall.formats.io.table import InputTable
 
 READERS = IN_PARTS | {"csv": csv.id_and_text_tables, "topics": trec.topics}
 
@@ -25,7 +25,7 @@ class _Topics(dict[str, Query]):
         return super().__contains__(trec.unpadded(str(query_id)))
 
 
-def _tables(file: InputFile, format: str | None, what: str) -> Iterator[Table]:
+def _tables(file: InputFile, format: str | None, what: str) -> Iterator[InputTable]:
     reader = choose(format_of(file, format, "csv"), READERS, f"the {what} in {file.path}")
     is_empty = True
     for table in reader(file):
@@ -55,7 +55,7 @@ def read_queries(
     return queries
 
 
-def _with_query_ids(file: InputFile, format: str | None) -> Iterator[tuple[Table, pl.Series]]:
+def _with_query_ids(file: InputFile, format: str | None) -> Iterator[tuple[InputTable, pl.Series]]:
     try:
         for table in _tables(file, format, "queries"):
             # A query file's plain `id` is the query's.
@@ -93,25 +93,25 @@ def iter_corpus(
     check_fields(file, fields, found)
 
 
-def passages(table: Table, extra: Sequence[str]) -> Iterator[tuple[str | None, Fields | None]]:
+def passages(table: InputTable, extra: Sequence[str]) -> Iterator[tuple[str | None, Fields | None]]:
     """Each row's text and fields. `extra` names fields beyond the usual ones."""
     text = table.find("text")
-    layout = Layout.of(table.frame.columns, text, text and table.find("title"), extra)
-    if not (layout.fields or table.find("fields")):
+    keys = RecordKeys.of(table.frame.columns, text, text and table.find("title"), extra)
+    if not (keys.fields or table.find("fields")):
         table.need("text")
-    texts = {name: table.texts(name) for name in (layout.text, layout.title) if name}
+    texts = {name: table.texts(name) for name in (keys.text, keys.title) if name}
     if text and "text" not in table.file.columns:
         # JSON records need not all have their text under one key.
         for other in table.frame.columns:
-            if best_matches(ROLES["text"], [other]) and table.frame[other].dtype == pl.String:
+            if matches("text", [other]) and table.frame[other].dtype == pl.String:
                 texts[text] = texts[text].fill_null(table.frame[other])
-    cells = {name: texts.get(name, table.frame[name]).to_list() for name in layout.used()}
+    cells = {name: texts.get(name, table.frame[name]).to_list() for name in keys.used()}
     for own, *row in zip(table.objects("fields"), *cells.values(), strict=True):
         record = dict(zip(cells, row, strict=True))
-        yield layout.read(record, to_fields(own) if isinstance(own, dict) else None)
+        yield keys.read(record, to_fields(own) if isinstance(own, dict) else None)
 
 
-def field_names(table: Table) -> set[str]:
+def field_names(table: InputTable) -> set[str]:
     own = (name for cell in table.objects("fields") if isinstance(cell, dict) for name in cell)
     return set(map(plain, [*table.frame.columns, *own]))
 

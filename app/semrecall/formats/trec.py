@@ -10,8 +10,8 @@ import polars as pl
 
 from semrecall.formats.io.files import InputFile
 from semrecall.formats.io.table import (
+    InputTable,
     Stated,
-    Table,
     check_ids,
     check_not_floats,
     from_cells,
@@ -37,7 +37,7 @@ _QRELS: _Fields = {"query_id": pl.String, "0": pl.String, "doc_id": pl.String, "
 _SHORT_QRELS = {name: dtype for name, dtype in _QRELS.items() if name != "0"}
 
 
-def run(file: InputFile) -> Table:
+def run(file: InputFile) -> InputTable:
     layouts = [_RUN, _UNTAGGED_RUN, _MS_MARCO_RUN]
     # Qrels have four fields too, but a constant where ColBERT's runs have the document.
     if any(line.split()[1:2] not in ([], ["0"], ["Q0"]) for line in file.head if line[0] != "#"):
@@ -57,16 +57,16 @@ def run(file: InputFile) -> Table:
     return replace(table, stated=Stated(scores_decide=True))
 
 
-def qrels(file: InputFile) -> Table:
+def qrels(file: InputFile) -> InputTable:
     return _table(file, "qrels", _QRELS, _SHORT_QRELS)
 
 
-def _table(file: InputFile, what: str, *layouts: _Fields) -> Table:
+def _table(file: InputFile, what: str, *layouts: _Fields) -> InputTable:
     widths = [len(line.split()) for line in file.head if line.strip() and line[0] != "#"]
     usual = max(widths, key=widths.count, default=0)
     fields = next((layout for layout in layouts if len(layout) == usual), layouts[0])
     frame = _tidy(file, fields)
-    table = _untidy(file, what, fields) if frame is None else Table(file, frame)
+    table = _untidy(file, what, fields) if frame is None else InputTable(file, frame)
     cells = (whole_ids(c) if c.name.endswith("_id") else c for c in map(_unquoted, table.frame))
     return replace(table, frame=pl.DataFrame(list(cells)))
 
@@ -98,7 +98,7 @@ def _tidy(file: InputFile, fields: _Fields) -> pl.DataFrame | None:
     return None if commented or any(frame.null_count().row(0)) else frame
 
 
-def _untidy(file: InputFile, what: str, fields: _Fields) -> Table:
+def _untidy(file: InputFile, what: str, fields: _Fields) -> InputTable:
     text = pl.col("text")
     lines = (
         pl.DataFrame({"text": list(file.lines())})
@@ -114,16 +114,16 @@ def _untidy(file: InputFile, what: str, fields: _Fields) -> Table:
         tags = lines["cells"].list.slice(5)
         shifted = tags.list.first().cast(pl.Float64, strict=False).is_not_null()
         wrong &= (widths < len(fields)) | shifted | tags.list.contains("Q0")
-    Table(file, lines, lines["line"]).refuse(
+    InputTable(file, lines, lines["line"]).refuse(
         wrong,
         lines["text"].str.strip_chars(),
         f"a line of {what} has the {len(fields)} fields `{' '.join(fields)}`, but this one is {{}}",
     )
     cells = (pl.col("cells").list.get(at).alias(name) for at, name in enumerate(fields))
-    return Table(file, lines.select(cells), lines["line"])
+    return InputTable(file, lines.select(cells), lines["line"])
 
 
-def topics(file: InputFile) -> Iterator[Table]:
+def topics(file: InputFile) -> Iterator[InputTable]:
     """The title is the query. Web track topics are XML with a `number` and a `<query>`."""
     text = "".join(file.lines())
     rows, line, counted = [], 1, 0

@@ -9,16 +9,15 @@ import numpy as np
 import polars as pl
 
 from semrecall.core.data.candidates import CandidatesFile
-from semrecall.core.data.keys import is_field, plain
+from semrecall.core.data.columns import is_field, is_known, plain
 from semrecall.core.data.run import Run
 from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.text import to_text
 from semrecall.core.data.values import to_list
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import candidates, label_reading, runs
-from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import Stated, Table
+from semrecall.formats.io.table import InputTable, Stated
 from semrecall.formats.labels import LabelsFile
 
 
@@ -44,7 +43,7 @@ def frame_candidates(
 def frame_labels(frames: Mapping[str, Any], scale: Sequence[int] | None) -> list[LabelsFile]:
     """Pairs with no column of grades are the relevant ones."""
 
-    def graded(name: str, frame: Any) -> Table:
+    def graded(name: str, frame: Any) -> InputTable:
         table = _table(frame, name)
         if table.find("grade", "score", "rank") or table.frame.width != 2:
             return table
@@ -54,14 +53,14 @@ def frame_labels(frames: Mapping[str, Any], scale: Sequence[int] | None) -> list
     return label_reading.from_tables(map(graded, frames, frames.values()), scale)
 
 
-def _table(frame: Any, name: str, wanted: Callable[[str], bool] = lambda _: False) -> Table:
+def _table(frame: Any, name: str, wanted: Callable[[str], bool] = lambda _: False) -> InputTable:
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     elif not isinstance(frame, pl.DataFrame):
         frame = _from_pandas(frame, name, wanted)
     if frame.is_empty():
         raise InvalidInputError(f"{name}: the data frame has no rows")
-    return Table(_InMemory(name), frame, pl.int_range(frame.height, eager=True), "row")
+    return InputTable(_InMemory(name), frame, pl.int_range(frame.height, eager=True), "row")
 
 
 def _from_pandas(frame: Any, name: str, wanted: Callable[[str], bool]) -> pl.DataFrame:
@@ -77,9 +76,7 @@ def _from_pandas(frame: Any, name: str, wanted: Callable[[str], bool]) -> pl.Dat
     cells = {str(label): column for label, column in frame.items()}
     return pl.DataFrame(
         {
-            n: _column(n, c)
-            if columns.is_known(n, {}) or wanted(n) or c.dtype.kind in "iuf"
-            else unread
+            n: _column(n, c) if is_known(n, {}) or wanted(n) or c.dtype.kind in "iuf" else unread
             for n, c in cells.items()
         }
     )

@@ -7,13 +7,12 @@ from typing import Any
 
 from semrecall import formats
 from semrecall.core.data.candidates import Fields
-from semrecall.core.data.keys import ROLES, best_matches
-from semrecall.core.data.records import layout_of, to_fields, to_tags
+from semrecall.core.data.columns import for_corpus, for_queries, matches
+from semrecall.core.data.records import keys_of, to_fields, to_tags
 from semrecall.core.data.run import Run
 from semrecall.core.data.values import blaming, each_query
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import Candidate, CandidatesFile, Query
-from semrecall.formats.io.columns import for_corpus, for_queries
 from semrecall.formats.joining import DanglingDocumentsError
 from semrecall.inputs.values import QueryIds, by_query, is_frame, is_path, row_names
 
@@ -104,23 +103,22 @@ def _query(value: object) -> Query:
         return value
     if not isinstance(value, Mapping):
         return Query(None, _text(value))
-    text, context = (
-        next((value[key] for key in best_matches(names, value) if value[key]), None)
-        for names in ((*ROLES["query"], *ROLES["text"], "title"), ROLES["context"])
-    )
+    texts = matches("query", value) or matches("text", value) or matches("title", value)
+    text = next(filter(None, map(value.get, texts)), None)
+    context = next(filter(None, map(value.get, matches("context", value))), None)
     return Query(None, _text(text or value), context=context, tags=to_tags(value.get("tags")))
 
 
 def _passage(value: object, extra: Sequence[str]) -> tuple[str | None, Fields | None]:
     if not isinstance(value, Mapping):
         return _text(value), None
-    layout, own = layout_of(value, extra), value.get("fields")
-    if not (layout.used() or own):
+    keys, own = keys_of(value, extra), value.get("fields")
+    if not (keys.used() or own):
         raise InvalidInputError(
             f"it has no key `text`, only {', '.join(value)}; name those that the judges should "
             f"see in `judged_fields`"
         )
-    return layout.read(value, to_fields(own) if isinstance(own, Mapping) else None)
+    return keys.read(value, to_fields(own) if isinstance(own, Mapping) else None)
 
 
 def _text(value: object) -> str:

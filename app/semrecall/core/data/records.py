@@ -10,16 +10,15 @@ from functools import lru_cache
 from typing import Any, Self
 
 from semrecall.core.data.candidates import Fields
-from semrecall.core.data.keys import ROLES, best_matches, is_field, plain
+from semrecall.core.data.columns import is_field, matches, plain
 from semrecall.core.data.text import to_text
 from semrecall.core.errors import InvalidInputError
 
-Record = Mapping[str, Any]
 CANDIDATE_KEYS = frozenset(["id", "text", "score", "fields"])
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class RecordKeys:
     """Which of a record's keys hold what."""
 
     text: str | None
@@ -30,21 +29,23 @@ class Layout:
 
     @classmethod
     def of(
-        cls, keys: Sequence[str], text: str | None, title: str | None, extra: Sequence[str]
+        cls, names: Sequence[str], text: str | None, title: str | None, extra: Sequence[str]
     ) -> Self:
         """`extra` names fields beyond the usual ones."""
         title = title if text else None
-        usual = (key for key in keys if is_field(key) and key not in (text, title))
+        usual = (key for key in names if is_field(key) and key not in (text, title))
         # One spelling for the usual names, since a field's name is part of what is judged.
         fields = {key: "_".join(key.lower().replace("-", " ").split()) for key in usual}
-        by_plain = {plain(key): key for key in keys}
+        by_plain = {plain(key): key for key in names}
         fields |= {by_plain[plain(name)]: name for name in extra if plain(name) in by_plain}
         return cls(text, title, fields)
 
     def used(self) -> list[str]:
         return list(filter(None, dict.fromkeys([self.text, self.title, *self.fields])))
 
-    def read(self, record: Record, own: Fields | None = None) -> tuple[str | None, Fields | None]:
+    def read(
+        self, record: Mapping[str, Any], own: Fields | None = None
+    ) -> tuple[str | None, Fields | None]:
         """The text under its title, and the fields. `own` are those that it gives as `fields`."""
         fields = own
         if self.fields:
@@ -57,29 +58,29 @@ class Layout:
         return text if text.startswith(title) else f"{title}\n{text}".rstrip(), fields or None
 
 
-def _text(record: Record, key: str | None) -> str:
+def _text(record: Mapping[str, Any], key: str | None) -> str:
     value = record[key] if key else None
     # NaN is how a data frame says that a value is missing.
     return "" if isinstance(value, float) and math.isnan(value) else to_text(value) or ""
 
 
-def layout_of(record: Record, extra: Sequence[str] = ()) -> Layout:
+def keys_of(record: Mapping[str, Any], extra: Sequence[str] = ()) -> RecordKeys:
     filled = tuple(key for key, value in record.items() if value is not None)
-    layout = _layout(filled, tuple(extra))
-    if layout.text is None and len(filled) < len(record):
-        layout = _layout(tuple(record), tuple(extra))
-    if layout.text and isinstance(record[layout.text], Mapping):
-        raise InvalidInputError(f"`{layout.text}` must hold a text, not an object")
-    return layout
+    keys = _keys(filled, tuple(extra))
+    if keys.text is None and len(filled) < len(record):
+        keys = _keys(tuple(record), tuple(extra))
+    if keys.text and isinstance(record[keys.text], Mapping):
+        raise InvalidInputError(f"`{keys.text}` must hold a text, not an object")
+    return keys
 
 
 @lru_cache(maxsize=256)
-def _layout(keys: tuple[str, ...], extra: tuple[str, ...]) -> Layout:
-    text, title = (next(iter(best_matches(ROLES[r], keys)), None) for r in ("text", "title"))
-    return Layout.of(keys, text, title, extra)
+def _keys(names: tuple[str, ...], extra: tuple[str, ...]) -> RecordKeys:
+    text, title = (next(iter(matches(r, names)), None) for r in ("text", "title"))
+    return RecordKeys.of(names, text, title, extra)
 
 
-def to_fields(values: Record) -> Fields:
+def to_fields(values: Mapping[str, Any]) -> Fields:
     return {
         name.strip(): value if isinstance(value, str | int | float) else to_text(value)
         for name, value in values.items()
@@ -113,19 +114,19 @@ def as_candidate(value: object, extra: Sequence[str] = ()) -> Any:
     doc = rest.pop("doc") if isinstance(rest.get("doc"), dict) else {}
     # Of several keys that could hold the text the first counts, and `text` itself before all.
     record = ({"text": rest["text"]} if "text" in rest else {}) | doc | rest
-    layout, own = layout_of(record, extra), rest.get("fields", {})
+    keys, own = keys_of(record, extra), rest.get("fields", {})
     if not isinstance(own, dict):
         raise InvalidInputError("`fields` must be an object")
-    if doc and not layout.text:
+    if doc and not keys.text:
         # A search engine's stored document, whose text may be under any name.
-        ids = best_matches(ROLES["doc_id"], doc)
+        ids = matches("doc_id", doc)
         own = to_fields({key: item for key, item in doc.items() if key not in ids}) | own
         record = rest
-        layout = layout_of(record, extra)
-    text, fields = layout.read(record, own)
-    for key in set(layout.used()) - CANDIDATE_KEYS:
+        keys = keys_of(record, extra)
+    text, fields = keys.read(record, own)
+    for key in set(keys.used()) - CANDIDATE_KEYS:
         rest.pop(key, None)
-    return rest | {"text": text if layout.text else None, "fields": fields}
+    return rest | {"text": text if keys.text else None, "fields": fields}
 
 
 def as_query(value: object) -> Any:

@@ -1,1 +1,1 @@
-"""What every format builds on: files, rows with their places, and the names of columns."""
+"""What every format builds on: files, and rows with their places."""

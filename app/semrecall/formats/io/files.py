@@ -15,8 +15,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, TypeVar, cast
 
+from semrecall.core.data.columns import check_roles
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.io.columns import check_roles
 
 StrPath = str | os.PathLike[str]
 Target = StrPath | IO[bytes]

@@ -10,10 +10,9 @@ from typing import Any, Self, TypeVar
 
 import polars as pl
 
-from semrecall.core.data.keys import is_text_key
+from semrecall.core.data.columns import is_field, matches, usual_names
 from semrecall.core.data.text import storable, to_text
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.io import columns
 from semrecall.formats.io.files import InputFile
 
 ROUNDED_ID = r"^\d([.,]\d+)?E\+\d+$"
@@ -39,7 +38,7 @@ class Stated:
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     file: InputFile
     frame: pl.DataFrame
     places: pl.Series | None = None
@@ -83,7 +82,7 @@ class Table:
             if self.headed or name in ("", *self.frame.columns)
         }
         for role in roles:
-            found = columns.matches(role, self.frame.columns, chosen)
+            found = matches(role, self.frame.columns, chosen)
             if len(found) > 1:
                 raise self.file.error(
                     f"both {found[0]!r} and {found[1]!r} could be the {role} column; rename one, "
@@ -98,7 +97,7 @@ class Table:
     def need(self, *roles: str) -> str:
         if name := self.find(*roles):
             return name
-        raise self._lacks(f"{roles[0]} (usual names: {columns.usual_names(roles[0])})")
+        raise self._lacks(f"{roles[0]} (usual names: {usual_names(roles[0])})")
 
     def _lacks(self, what: str) -> InvalidInputError:
         return self.file.unknown_layout(
@@ -214,19 +213,21 @@ def from_cells(
     names: Sequence[str],
     rows: Sequence[tuple[int, Sequence[str | None]]],
     **details: Any,
-) -> Table:
+) -> InputTable:
     """From numbered rows with one cell for each name."""
     cells = zip(*(row for _, row in rows), strict=True) if rows else [()] * len(names)
     frame = pl.DataFrame([pl.Series(n, c, pl.String) for n, c in zip(names, cells, strict=True)])
-    return Table(file, frame, pl.Series([place for place, _ in rows], dtype=pl.Int64), **details)
+    return InputTable(
+        file, frame, pl.Series([place for place, _ in rows], dtype=pl.Int64), **details
+    )
 
 
 def from_records(
     file: InputFile, records: Sequence[tuple[int, Mapping[str, object]]], **details: Any
-) -> Table:
+) -> InputTable:
     def column(name: str) -> pl.Series:
         values: list[Any] = [record.get(name) for _, record in records]
-        if is_text_key(name):
+        if is_field(name) or matches("text", [name]) or matches("context", [name]):
             values = [None if value != value else value for value in values]  # pandas' NaN
         # One look at all of a column's text is much faster than one at each cell.
         is_text = set(map(type, values)) == {str} and storable(text := "".join(values)) == text
@@ -234,10 +235,10 @@ def from_records(
 
     names = dict.fromkeys(chain.from_iterable(record for _, record in records))
     places = pl.Series([place for place, _ in records], dtype=pl.Int64)
-    return Table(file, pl.DataFrame(list(map(column, names))), places, **details)
+    return InputTable(file, pl.DataFrame(list(map(column, names))), places, **details)
 
 
-def whole(file: InputFile, parts: Iterable[Table]) -> Table:
+def whole(file: InputFile, parts: Iterable[InputTable]) -> InputTable:
     tables = list(parts)
     if not any(table.frame.height for table in tables):
         raise file.error("it has no rows of data")

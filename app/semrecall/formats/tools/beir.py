@@ -10,7 +10,7 @@ from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.values import blaming
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats.io.files import InputFile, StrPath
-from semrecall.formats.io.table import Stated, Table
+from semrecall.formats.io.table import InputTable, Stated
 from semrecall.formats.json import Record, nested_table
 
 _SUFFIXES = [s + z for s in (".jsonl", ".tsv", ".csv") for z in ("", ".gz")] + [".parquet"]
@@ -85,7 +85,7 @@ def rankings(records: Iterable[Record]) -> Hits:
     return Hits(found, kind)
 
 
-def labels(file: InputFile, records: Iterable[Record]) -> Table:
+def labels(file: InputFile, records: Iterable[Record]) -> InputTable:
     """Each query's `{document: grade}`, or a list of its relevant documents."""
     queries = [(record, query_id) for record in records for query_id in record.value]
     rows = ((q, doc_id, grade) for record, q in queries for doc_id, grade in _grades(record, q))

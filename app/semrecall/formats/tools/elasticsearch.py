@@ -1,12 +1,12 @@
 """The body of Elasticsearch's `_rank_eval`."""
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.io.table import Stated, Table
+from semrecall.formats.io.table import InputTable, Stated
 from semrecall.formats.json import Record, nested_table, to_json
 from semrecall.formats.label_export import LabelExport
 
 
-def labels(body: Record) -> Table:
+def labels(body: Record) -> InputTable:
     rows = (
         (request.need("id"), rating.need("_id"), rating.text("rating"))
         for request in body.children("requests", "request")

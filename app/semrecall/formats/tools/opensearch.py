@@ -2,7 +2,7 @@
 
 import re
 
-from semrecall.formats.io.table import Stated, Table
+from semrecall.formats.io.table import InputTable, Stated
 from semrecall.formats.json import Record, nested_table, to_json
 from semrecall.formats.label_export import LabelExport
 
@@ -20,7 +20,7 @@ def find(record: Record) -> Record | None:
     return None
 
 
-def labels(record: Record) -> Table:
+def labels(record: Record) -> InputTable:
     about = record.text("name"), _kind(record)
     rows = []
     for query in record.children("judgmentRatings", "query"):

@@ -9,9 +9,9 @@ from urllib.parse import quote, unquote
 import polars as pl
 
 from semrecall.core.data.candidates import Candidate, Query
-from semrecall.core.data.keys import is_field, plain
+from semrecall.core.data.columns import is_field, plain
 from semrecall.formats.csv import FORMULA
-from semrecall.formats.io.table import Stated, Table, check_ids
+from semrecall.formats.io.table import InputTable, Stated, check_ids
 from semrecall.formats.json import Record, nested_table, parse, to_json
 from semrecall.formats.label_export import LabelExport
 from semrecall.formats.tools.rank_llm import candidate_of
@@ -20,19 +20,19 @@ from semrecall.formats.tools.rank_llm import candidate_of
 _OUR_ADDRESS = re.compile(r"(.+)@(human|model|rater)\.invalid")
 
 
-def is_book_csv(table: Table) -> bool:
+def is_book_csv(table: InputTable) -> bool:
     names = list(map(plain, table.frame.columns))
     has_pair = {"query", "docid"} <= set(names) and not table.find("query_id")
     return has_pair and not table.find("grade", "score") and bool(_judges(table))
 
 
-def _judges(table: Table) -> list[str]:
+def _judges(table: InputTable) -> list[str]:
     taken = set(map(table.find, ("query", "doc_id", "text", "title", "rank", "context")))
     free = (name for name in table.frame.columns if name.strip() and name not in taken)
     return [name for name in free if not is_field(name)]
 
 
-def book_csv(table: Table) -> Table:
+def book_csv(table: InputTable) -> InputTable:
     """One column a judge becomes one row a label. Row numbers, fields and notes are no judges."""
     seen = Counter[str]()
     parts, places = [], []
@@ -49,7 +49,7 @@ def book_csv(table: Table) -> Table:
     return replace(table, frame=pl.concat(parts), places=pl.Series(places), headed=False)
 
 
-def _holds_grades(rated: Table, column: str) -> bool:
+def _holds_grades(rated: InputTable, column: str) -> bool:
     """Distinct values count, so that a judge who often writes n/a is not taken for notes."""
     numbers = rated.parsed(column).filter(rated.texts(column).is_first_distinct())
     return len(numbers) >= max(2 * numbers.null_count(), 1)
@@ -60,7 +60,7 @@ def _numbered(name: str, seen: Counter[str]) -> str:
     return name if seen[name] == 1 else f"{name} {seen[name]}"
 
 
-def book_labels(book: Record) -> Table:
+def book_labels(book: Record) -> InputTable:
     scale = book.value.get("scale")
     scale = " ".join(map(str, scale)) if isinstance(scale, list) else None
     names = ["query", "doc_id", "grade", "source", "kind", "scale"]
@@ -85,7 +85,7 @@ def _judgements(book: Record) -> Iterator[tuple[str | None, ...]]:
             yield pair.need("query_text").strip(), pair.need("doc_id"), rating, name, kind
 
 
-def case_labels(case: Record) -> Table:
+def case_labels(case: Record) -> InputTable:
     rows = []
     for query in case.children("queries", "query"):
         if "relevant_documents" in query.value:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from semrecall.formats.io.table import Stated, Table
+from semrecall.formats.io.table import InputTable, Stated
 from semrecall.formats.json import Document, Record, nested_table
 from semrecall.formats.tools import rank_llm
 
@@ -15,7 +15,7 @@ def fits(document: Document) -> bool:
     return is_bare or isinstance(first.get("judgments"), list) or rank_llm.fits(document)
 
 
-def labels(document: Document) -> Table:
+def labels(document: Document) -> InputTable:
     rows = [row for record in rank_llm.records(document) for row in _rows(record)]
     # Ids count only if every judgment has them, since texts and ids cannot be mixed.
     query = 0 if all(row[0] for row in rows) else 1

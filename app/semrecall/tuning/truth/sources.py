@@ -8,9 +8,9 @@ from typing import Literal
 
 from semrecall import formats
 from semrecall.client.display import Display
+from semrecall.core.data.columns import for_corpus, for_queries
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import Candidate, Query, hdf5
-from semrecall.formats.io.columns import for_corpus, for_queries
 from semrecall.formats.io.files import InputFile, StrPath, suffix_of
 from semrecall.formats.tools import beir
 from semrecall.formats.vectors import HDF5_SUFFIXES, SUFFIXES, Vectors, read_vectors
