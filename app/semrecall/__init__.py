@@ -2,6 +2,18 @@
 
 from importlib import import_module
 
+from semrecall.core.result import Result as _Result
+
+
+def _draw(result: _Result, html: bool) -> str:
+    from semrecall.render.printing import draw
+
+    return draw(result, html)
+
+
+# Here, so that a result prints wherever it is, even in a process that only unpickled it.
+_Result._draw = _draw
+
 # Type checkers know this name, and importing it from `typing` would take longer than all the rest.
 TYPE_CHECKING = False
 if TYPE_CHECKING:

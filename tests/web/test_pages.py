@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from semrecall.core.printing.table import Null, dollars
+from semrecall.core.wording import dollars
+from semrecall.render.table import Null
 from semrecall.store.cache import labels
 from semrecall.web.charts import ticks_between
 from semrecall.web.figures import Reasons, grade_keys

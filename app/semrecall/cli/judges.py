@@ -37,7 +37,7 @@ def judges(
     import asyncio
 
     from semrecall.config import load_config
-    from semrecall.core.printing.table import visible
+    from semrecall.core.wording import visible
     from semrecall.services.judge_check.one_call import check_judges
     from semrecall.settings import Settings
 

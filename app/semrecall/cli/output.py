@@ -10,7 +10,7 @@ from semrecall.core.advice import reword
 
 if TYPE_CHECKING:
     from semrecall.core.compare.gates import Gate
-    from semrecall.core.printing.result import Result
+    from semrecall.core.result import Result
 
 
 class Exit(IntEnum):
@@ -31,7 +31,7 @@ Exit codes:
 
 
 def say(*lines: str) -> None:
-    from semrecall.core.printing.table import visible
+    from semrecall.core.wording import visible
 
     for line in lines:
         typer.echo(visible(reword(line, "cli")), err=True)

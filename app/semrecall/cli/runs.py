@@ -17,7 +17,7 @@ from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from semrecall.core.data.run import Run
-    from semrecall.core.printing.result import Result
+    from semrecall.core.result import Result
 
 RunName = Annotated[str, option("RUN", "The results to score: a file, or a stored run's name.")]
 PerQuery = Annotated[bool, flag("--per-query", "Add each query's figures.")]

@@ -4,29 +4,20 @@ import gzip
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from semrecall.client import tables
 from semrecall.client.connection import Connection
 from semrecall.client.parts import Item, body_of
-from semrecall.client.replies import CacheImportReport, Listing, total
+from semrecall.client.replies import total
 from semrecall.client.wire import encode, parse
 from semrecall.core.errors import InvalidInputError, NotFoundError
-from semrecall.core.printing.table import Table
 from semrecall.formats.io.files import InputFile, StrPath, replacing
+from semrecall.schemas.cache import CacheImportReport, Exported
+from semrecall.schemas.values import Listing
 
 _PATH = "/v1/cache"
-
-
-@dataclass(frozen=True)
-class Exported:
-    fingerprint: str
-    model: str
-    rubric: str
-    labels: int
 
 
 class Cache(Connection):
@@ -52,7 +43,7 @@ class Cache(Connection):
             if not counts:
                 raise NotFoundError("the cache has no labels")
             file.write(encode({"labels": counts.total()}) + b"\n")
-        return Listing((Exported(*about, count) for about, count in counts.items()), _table)
+        return Listing(Exported(*about, count) for about, count in counts.items())
 
     async def import_cache(
         self, path: StrPath, *, accept_model: bool = False
@@ -71,7 +62,7 @@ class Cache(Connection):
                 for report in parts:
                     reports[report.fingerprint].append(report)
                 update(done := done + len(items), None, "")
-        return Listing(map(total, reports.values()), tables.cache_imports)
+        return Listing(map(total, reports.values()))
 
     async def _add(
         self, settings: dict[str, Any], part: Sequence[Item], _: object
@@ -83,11 +74,6 @@ class Cache(Connection):
 def _about(judge: dict[str, Any]) -> tuple[str, str, str]:
     model = "{provider}/{model}".format_map(judge["identity"])
     return judge["fingerprint"], model, judge["rubric"]["name"]
-
-
-def _table(found: Sequence[Exported]) -> Table:
-    rows = [[it.fingerprint[:12], it.model, it.rubric, f"{it.labels:,}"] for it in found]
-    return Table("", ["Fingerprint", "Model", "Rubric", "Labels"], rows, text_columns=range(3))
 
 
 def _pages(file: InputFile) -> Iterator[tuple[int, Any]]:

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from semrecall.client import tables
 from semrecall.client.connection import Connection
-from semrecall.client.replies import DatasetSummary, Listing, PurgeReport
 from semrecall.client.runs import is_stored, or_a_file
 from semrecall.client.wire import dataset_path, parse
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.run import Run
 from semrecall.core.data.scores import ScoreKind
 from semrecall.inputs.runs import RunLike
+from semrecall.schemas.datasets import DatasetSummary, PurgeReport
+from semrecall.schemas.values import Listing
 
 
 class Datasets(Connection):
@@ -21,7 +21,7 @@ class Datasets(Connection):
 
     async def datasets(self, *, deleted: bool = False) -> Listing[DatasetSummary]:
         found = await self._wire.items("/v1/datasets", archived=deleted)
-        return Listing(parse(list[DatasetSummary], found), tables.datasets)
+        return Listing(parse(list[DatasetSummary], found))
 
     async def run(self, dataset: str, name: str) -> Run:
         """A stored run's hits, in a form that serves wherever a run does."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from semrecall.core.printing.table import visible
+from semrecall.core.wording import visible
 
 Update = Callable[[int, int | None, str], None]
 """Takes how much is done, of how much, and a remark."""

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from contextlib import asynccontextmanager
 from uuid import UUID
 
-from semrecall.client import tables
 from semrecall.client.connection import Connection
-from semrecall.client.replies import Batch, Listing
+from semrecall.client.replies import Batch
 from semrecall.client.wire import parse
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.printing.table import dollars
+from semrecall.core.wording import dollars
 from semrecall.schemas import batches
+from semrecall.schemas.values import Listing
 
 BatchIds = batches.Batch | UUID | str | Iterable[UUID | str]
 """A batch, its id or the first characters of that, or the ids of all the parts of a split input."""
@@ -30,7 +30,7 @@ class Following(Connection):
     async def batches(self, dataset: str | None = None) -> Listing[Batch]:
         """The latest first."""
         found = await self._wire.items("/v1/batches", dataset=dataset)
-        return Listing(parse(list[Batch], found), tables.batches)
+        return Listing(parse(list[Batch], found))
 
     async def resume(
         self,
@@ -61,7 +61,7 @@ class Following(Connection):
 
     async def _ids(self, given: BatchIds) -> list[UUID]:
         if isinstance(given, batches.Batch):
-            return list(given.ids) if isinstance(given, Batch) else [given.id]
+            return list(given.ids)
         ids = []
         for one in [given] if isinstance(given, UUID | str) else given:
             if not re.fullmatch("[0-9a-fA-F-]+", str(one)):

@@ -6,13 +6,13 @@ from itertools import islice
 from typing import Any, Unpack
 from uuid import uuid4
 
-from semrecall.client import tables
 from semrecall.client.following import Following
 from semrecall.client.parts import Item, body_of
-from semrecall.client.replies import Batch, BatchEstimate
+from semrecall.client.replies import Batch, total_estimate
 from semrecall.client.upload import BatchOptions, Upload, prepare
 from semrecall.client.wire import parse
-from semrecall.schemas.batches import describe_caps
+from semrecall.render.replies import spending
+from semrecall.schemas.batches import BatchEstimate, describe_caps
 
 
 class Judging(Following):
@@ -89,13 +89,13 @@ class Judging(Following):
             body = body_of(upload.settings | {"dry_run": True}, "queries", part)
             return parse(BatchEstimate, await self._wire.send("POST", "/v1/batches", body))
 
-        return BatchEstimate.of(await self._splitter.send(islice(upload.items(), start, end), send))
+        return total_estimate(await self._splitter.send(islice(upload.items(), start, end), send))
 
     def _announce(self, estimate: BatchEstimate) -> None:
         self._display.say(f"Panel: {', '.join(estimate.judges) or 'empty'}")
         if estimate.calls:
-            most = f" at first, and at most {tables.spending(m)}" if (m := estimate.at_most) else ""
+            most = f" at first, and at most {spending(m)}" if (m := estimate.at_most) else ""
             self._display.say(
-                f"Estimate: {tables.spending(estimate)}{most}; {estimate.labels.cached:,} labels "
+                f"Estimate: {spending(estimate)}{most}; {estimate.labels.cached:,} labels "
                 f"are cached. It pauses at {describe_caps(estimate)}."
             )

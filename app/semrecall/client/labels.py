@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from semrecall import formats
-from semrecall.client import tables
 from semrecall.client.datasets import Datasets
 from semrecall.client.parts import Item, body_of
-from semrecall.client.replies import DatasetSummary, ImportReport, Listing, total
+from semrecall.client.replies import total
 from semrecall.client.wire import dataset_path, parse
 from semrecall.core.compare.measure_names import DEFAULT_MEASURES
 from semrecall.core.compare.results import Measures
@@ -23,7 +22,9 @@ from semrecall.functions import evaluate
 from semrecall.inputs.labels import QrelsLike, to_qrels
 from semrecall.inputs.runs import RunLike, to_run
 from semrecall.inputs.values import QueryIds, is_path
-from semrecall.schemas.labels import LabelledCandidate, SemanticNeighbors
+from semrecall.schemas.datasets import DatasetSummary
+from semrecall.schemas.labels import ImportReport, LabelledCandidate, SemanticNeighbors
+from semrecall.schemas.values import Listing
 
 if TYPE_CHECKING:
     from semrecall.formats import LabelsFile, Written
@@ -45,14 +46,14 @@ class Labels(Datasets):
         wanted = {"query": query, "judge": judge, "disputed": disputed, "failed": failed}
         path = dataset_path(dataset, "labels")
         found = await self._wire.items(path, details=details, revision=revision, **wanted)
-        return Listing(parse(list[LabelledCandidate], found), tables.labels)
+        return Listing(parse(list[LabelledCandidate], found))
 
     async def semantic_neighbors(
         self, dataset: str, *, k: int | None = None, revision: int | None = None
     ) -> Listing[SemanticNeighbors]:
         path = dataset_path(dataset, "semantic-neighbors")
         found = await self._wire.items(path, k=k, revision=revision)
-        return Listing(parse(list[SemanticNeighbors], found), tables.neighbors)
+        return Listing(parse(list[SemanticNeighbors], found))
 
     async def import_labels(
         self,
@@ -85,7 +86,7 @@ class Labels(Datasets):
             await self._import(dataset, found, settings | {"random_sample": random_sample})
             for found, settings in plans
         ]
-        return Listing(reports, tables.imports)
+        return Listing(reports)
 
     async def export_labels(
         self,

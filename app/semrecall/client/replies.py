@@ -1,38 +1,20 @@
-"""The schemas' replies, made to print as tables, and to add up over the parts of an input."""
+"""Adds up the replies to an input that was sent in parts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeVar
 from uuid import UUID
 
-from pydantic_core import to_jsonable_python
-
-from semrecall.client import tables
-from semrecall.core.printing.result import Result
-from semrecall.core.printing.table import Table
-from semrecall.schemas import batches, cache, datasets, labels, metrics
+from semrecall.schemas import batches
+from semrecall.schemas.batches import BatchEstimate
 
 _T = TypeVar("_T")
 _WORST_LAST = ["done", "partial", "cancelled", "paused", "queued", "running"]
 
 
-class Listing(Result, list[_T]):
-    """All the pages of a list."""
-
-    def __init__(self, items: Iterable[_T], table: Callable[[Sequence[_T]], Table]) -> None:
-        super().__init__(items)
-        self._table = table
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"items": to_jsonable_python(list(self)), "next": None}
-
-    def _tables(self) -> list[Table]:
-        return [self._table(self) if self else Table(notes=["There are none."])]
-
-
 @dataclass(frozen=True, repr=False)
-class Batch(Result, batches.Batch):
+class Batch(batches.Batch):
     parts: tuple[UUID, ...] = ()
     """If the input was split, every part's id. The figures then cover them all."""
 
@@ -58,49 +40,10 @@ class Batch(Result, batches.Batch):
     def ids(self) -> tuple[UUID, ...]:
         return self.parts or (self.id,)
 
-    def _tables(self) -> list[Table]:
-        return [tables.batch(self, len(self.ids))]
 
-
-@dataclass(frozen=True, repr=False)
-class BatchEstimate(Result, batches.BatchEstimate):
-    @classmethod
-    def of(cls, parts: Sequence[Self]) -> Self:
-        sums = _sums(parts, "labels", *(field.name for field in fields(batches.Spending)))
-        return replace(parts[0], judges=_by_judge(parts), **sums)
-
-    def _tables(self) -> list[Table]:
-        return [tables.estimate(self)]
-
-
-@dataclass(frozen=True, repr=False)
-class DatasetSummary(Result, datasets.DatasetSummary):
-    def _tables(self) -> list[Table]:
-        return [tables.datasets([self]), tables.raters(self)]
-
-
-@dataclass(frozen=True, repr=False)
-class RunSummary(Result, metrics.RunSummary):
-    def _tables(self) -> list[Table]:
-        return [tables.runs([self])]
-
-
-@dataclass(frozen=True, repr=False)
-class PurgeReport(Result, datasets.PurgeReport):
-    def _tables(self) -> list[Table]:
-        return [tables.purge(self)]
-
-
-@dataclass(frozen=True, repr=False)
-class ImportReport(Result, labels.ImportReport):
-    def _tables(self) -> list[Table]:
-        return [tables.imports([self])]
-
-
-@dataclass(frozen=True, repr=False)
-class CacheImportReport(Result, cache.CacheImportReport):
-    def _tables(self) -> list[Table]:
-        return [tables.cache_imports([self])]
+def total_estimate(parts: Sequence[BatchEstimate]) -> BatchEstimate:
+    sums = _sums(parts, "labels", *(field.name for field in fields(batches.Spending)))
+    return replace(parts[0], judges=_by_judge(parts), **sums)
 
 
 def total(parts: Sequence[_T]) -> _T:

@@ -5,25 +5,27 @@ import time
 from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
-from semrecall.client import tables
 from semrecall.client.datasets import Datasets
 from semrecall.client.judging import Judging
-from semrecall.client.replies import Batch, BatchEstimate, Listing, RunSummary
+from semrecall.client.replies import Batch
 from semrecall.client.runs import SentRuns, or_a_file
 from semrecall.client.wire import dataset_path, given, parse
 from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.printing.table import dollars
 from semrecall.core.recall.tolerant import Tolerance
+from semrecall.core.wording import dollars
 from semrecall.inputs.runs import RunLike
 from semrecall.inputs.values import QueryIds
+from semrecall.schemas.batches import BatchEstimate
 from semrecall.schemas.metrics import (
     BoughtMetrics,
     DatasetAgreement,
     DatasetComparison,
     DatasetMetrics,
+    RunSummary,
 )
 from semrecall.schemas.pages import ReportFile
+from semrecall.schemas.values import Listing
 
 
 class ScoringOptions(TypedDict, total=False):
@@ -141,7 +143,7 @@ class Reports(Judging, Datasets):
 
     async def runs(self, dataset: str) -> Listing[RunSummary]:
         found = await self._wire.items(dataset_path(dataset, "runs"))
-        return Listing(parse(list[RunSummary], found), tables.runs)
+        return Listing(parse(list[RunSummary], found))
 
     async def delete_run(self, dataset: str, name: str) -> RunSummary:
         path = dataset_path(dataset, "runs", name)

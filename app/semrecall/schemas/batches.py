@@ -8,7 +8,8 @@ from uuid import UUID
 from pydantic import FailFast, Field
 
 from semrecall.core.data.scores import ScoreKind
-from semrecall.core.printing.table import dollars
+from semrecall.core.result import Result
+from semrecall.core.wording import dollars
 from semrecall.schemas.candidates import QueryIn
 from semrecall.schemas.rubrics import NamedRubric
 from semrecall.schemas.values import Name, Request, Text, Whole
@@ -127,8 +128,8 @@ class FailureCount:
     """If not, resuming would fail in the same way until the judge is changed."""
 
 
-@dataclass(frozen=True)
-class Batch:
+@dataclass(frozen=True, repr=False)
+class Batch(Result):
     id: UUID
     dataset: str | None
     revision: int | None
@@ -151,6 +152,11 @@ class Batch:
     """Why labels failed. None while it is being judged, once it is cancelled, and in a list."""
 
     @property
+    def ids(self) -> tuple[UUID, ...]:
+        """Of the batches that these figures cover."""
+        return (self.id,)
+
+    @property
     def ended(self) -> bool:
         return self.status in ("done", "partial", "cancelled")
 
@@ -166,8 +172,8 @@ class JudgeEstimate(Spending, LabelCounts):
     cap: Cap
 
 
-@dataclass(frozen=True)
-class BatchEstimate(Spending):
+@dataclass(frozen=True, repr=False)
+class BatchEstimate(Result, Spending):
     """What a batch would buy, net of the cache. Output tokens leave out any thinking."""
 
     dataset: str | None

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, ConfigDict, FailFast, Field
 from pydantic.dataclasses import dataclass as validated
 
 from semrecall.core.data.rubric import Rubric
+from semrecall.core.result import Result
 from semrecall.schemas.batches import Dollars
 from semrecall.schemas.values import Request, Score, Text, Whole
 
@@ -59,8 +60,8 @@ class CacheImport(Request):
     )
 
 
-@dataclass(frozen=True)
-class CacheImportReport:
+@dataclass(frozen=True, repr=False)
+class CacheImportReport(Result):
     fingerprint: str
     imported: int
     existing: int
@@ -69,3 +70,11 @@ class CacheImportReport:
     """Left out, because a running batch is buying them at this moment."""
     configured_as: str | None
     """The judge here that will use them. None if none is configured alike."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    fingerprint: str
+    model: str
+    rubric: str
+    labels: int

@@ -10,6 +10,7 @@ from semrecall.core.consensus.learned import Method
 from semrecall.core.data.rubric import Rubric
 from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.text import FieldValue
+from semrecall.core.result import Result
 from semrecall.schemas.rubrics import NamedRubric
 from semrecall.schemas.values import Name, Request
 
@@ -43,8 +44,8 @@ class SourceSummary:
     labels: int
 
 
-@dataclass(frozen=True)
-class DatasetSummary:
+@dataclass(frozen=True, repr=False)
+class DatasetSummary(Result):
     name: str
     revision: int
     queries: int
@@ -104,7 +105,7 @@ class Kept:
     labels: int
 
 
-@dataclass(frozen=True)
-class PurgeReport:
+@dataclass(frozen=True, repr=False)
+class PurgeReport(Result):
     removed: Removed
     kept: Kept

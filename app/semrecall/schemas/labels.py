@@ -17,6 +17,7 @@ from pydantic.dataclasses import dataclass as validated
 from typing_extensions import TypedDict
 
 from semrecall.core.consensus.learned import Method, Rule
+from semrecall.core.result import Result
 from semrecall.schemas.batches import (
     DEFAULT_MAX_CALLS,
     DEFAULT_MAX_COST_USD,
@@ -174,8 +175,8 @@ class ImportRequest(Request):
     labels: Annotated[list[LabelIn], FailFast()]
 
 
-@dataclass(frozen=True)
-class ImportReport:
+@dataclass(frozen=True, repr=False)
+class ImportReport(Result):
     source: str
     imported: int
     changed: int

@@ -14,10 +14,9 @@ from semrecall.core.data.rubric import MAX_GRADE
 from semrecall.core.data.run import Ranking
 from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.text import FieldValue
-from semrecall.core.printing.review import accuracy_table, judge_error_table
-from semrecall.core.printing.table import Table, listing, percent
 from semrecall.core.recall.results import Metrics
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE
+from semrecall.core.result import Result
 from semrecall.core.review.accuracy import Accuracy
 from semrecall.core.review.judge_error import JudgeError
 from semrecall.schemas.batches import DEFAULT_MAX_CALLS, DEFAULT_MAX_COST_USD, Batch, Calls, Dollars
@@ -130,8 +129,8 @@ class RunRequest(Request):
     revision: Revision | None = Field(default=None, description="By default the latest.")
 
 
-@dataclass(frozen=True)
-class RunSummary:
+@dataclass(frozen=True, repr=False)
+class RunSummary(Result):
     name: str
     revision: int
     params: dict[str, FieldValue]
@@ -168,33 +167,10 @@ class Basis:
     biased_subset: bool
     """Many are missing, and not at random, so agreement on the rest may not hold for all."""
 
-    def _footer(self) -> list[Table]:
-        notes = [
-            f"Dataset {self.dataset}, revision {self.revision}; consensus: {self.consensus}; "
-            f"panel: {listing(self.panel) or 'empty'}."
-        ]
-        if self.consensus_note:
-            notes.append(self.consensus_note)
-        if self.tie_share is not None and self.human_share is not None:
-            notes.append(
-                f"Verdicts that a tie made relevant: {percent(self.tie_share)}. "
-                f"Verdicts by people: {percent(self.human_share)}."
-            )
-        if self.biased_subset and self.labelled_share:
-            notes.append(
-                f"The judges have labelled {percent(self.labelled_share)} of the candidates, not "
-                f"picked at random. Agreement and rates on them may not hold for the rest."
-            )
-        return [Table(notes=notes)]
-
 
 @dataclass(frozen=True, repr=False)
 class DatasetMetrics(Basis, Metrics):
     judge_error: JudgeError
-
-    def _tables(self) -> list[Table]:
-        main, *rest = super()._tables()
-        return [main, judge_error_table(self.judge_error), *rest]
 
 
 @dataclass(frozen=True, repr=False)
@@ -212,6 +188,3 @@ class DatasetComparison(Basis, Comparison):
 class DatasetAgreement(Basis, Agreement):
     accuracy: Accuracy | None
     """None in a batch's report, which covers only its own queries."""
-
-    def _tables(self) -> list[Table]:
-        return super()._tables() + ([accuracy_table(self.accuracy)] if self.accuracy else [])

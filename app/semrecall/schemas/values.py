@@ -3,12 +3,14 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic_core import to_jsonable_python
 
 from semrecall.core.data.ids import to_id
 from semrecall.core.data.text import FieldValue, storable
+from semrecall.core.result import Result
 
 MAX_ID_BYTES = 1000
 _NAME = re.compile(r"[^/\x00-\x1f\x7f\ud800-\udfff]{1,128}")
@@ -76,3 +78,10 @@ class Page(Generic[_T]):
     items: list[_T]
     next: str | None
     """Pass it as `cursor` for the following page."""
+
+
+class Listing(Result, list[_T]):
+    """All the pages of a list."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"items": to_jsonable_python(list(self)), "next": None}

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from semrecall.core.agreement.results import PairAgreement
-from semrecall.core.printing.table import Cell, Null, number, span
+from semrecall.render.table import Cell, Null, number, span
 
 _KAPPA_WORDS = ((0.8, "almost perfect"), (0.6, "substantial"), (0.4, "moderate"), (0.2, "fair"))
 _SPARE_KEYS = "abcdefghijklmnopqrtvwxyz"  # s skips and u undoes

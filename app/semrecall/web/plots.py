@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from semrecall.core.data.hits import run_from_hits
-from semrecall.core.printing.analysis import binned
-from semrecall.core.printing.table import percent, visible
 from semrecall.core.recall.estimates import too_few_neighbors
 from semrecall.core.recall.evaluation import evaluate_recalls
 from semrecall.core.recall.results import Analysis, Metrics, Recalls
+from semrecall.core.wording import percent, visible
+from semrecall.render.analysis import binned
 from semrecall.services.pages.recalls import ScoredRun
 from semrecall.web.charts import Point, bars, lines, ticks_between
 from semrecall.web.figures import amount

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from semrecall.core.printing.analysis import analysis_tables
-from semrecall.core.printing.review import accuracy_table
-from semrecall.core.printing.table import NO_TAG, dollars, listing, percent
+from semrecall.core.wording import dollars, listing, percent
+from semrecall.render.analysis import analysis_tables
+from semrecall.render.review import accuracy_table
+from semrecall.render.runs import comparison_tables
+from semrecall.render.table import NO_TAG
 from semrecall.schemas.batches import describe_caps
 from semrecall.web import figures, plots
 
@@ -58,6 +60,7 @@ def _environment() -> Environment:
         "by_raters": figures.by_raters,
         "grade_keys": figures.grade_keys,
         "analysis_tables": analysis_tables,
+        "comparison_tables": comparison_tables,
         "accuracy_table": accuracy_table,
         "plots": plots,
         "NO_TAG": NO_TAG,

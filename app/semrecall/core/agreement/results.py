@@ -7,9 +7,7 @@ from dataclasses import dataclass
 
 from semrecall.core.bootstrap import Interval
 from semrecall.core.data.votes import RaterKind
-from semrecall.core.printing.agreement import agreement_tables
-from semrecall.core.printing.result import Result
-from semrecall.core.printing.table import Table
+from semrecall.core.result import Result
 
 
 @dataclass(frozen=True)
@@ -95,6 +93,3 @@ class Agreement(Result, Statistics):
     per_query_raters: list[str]
     """The panel, or every rater if the panel has fewer than two."""
     by_tag: list[TagAgreement] | None
-
-    def _tables(self) -> list[Table]:
-        return agreement_tables(self)

@@ -4,11 +4,8 @@ from dataclasses import dataclass
 
 from semrecall.core.bootstrap import Interval
 from semrecall.core.data.scores import ScoreKind
-from semrecall.core.printing.classic import classic_tables
-from semrecall.core.printing.comparison import comparison_tables
-from semrecall.core.printing.result import Result
-from semrecall.core.printing.table import Table
 from semrecall.core.recall.estimates import Estimate
+from semrecall.core.result import Result
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,9 +22,6 @@ class Measures(Result):
     """The qrels have no labels for these, so they are ignored."""
     per_query: dict[str, dict[str, float]] | None
     notes: list[str]
-
-    def _tables(self) -> list[Table]:
-        return classic_tables(self)
 
 
 @dataclass(frozen=True)
@@ -73,6 +67,3 @@ class Comparison(Result):
     """Only the run has hits for these, so they count as gains."""
     per_query: dict[str, QueryDifference] | None
     notes: list[str]
-
-    def _tables(self) -> list[Table]:
-        return comparison_tables(self)

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 from semrecall.core.bootstrap import Interval
 from semrecall.core.data.scores import ScoreKind
-from semrecall.core.printing.metrics import metrics_tables
-from semrecall.core.printing.result import Result
-from semrecall.core.printing.table import Table
 from semrecall.core.recall.estimates import Estimate, SemanticEstimate
+from semrecall.core.result import Result
 
 
 @dataclass(frozen=True)
@@ -144,6 +142,3 @@ class Metrics(Result, Diagnostics, Recalls):
     per_query: dict[str, QueryMetrics] | None
     analysis: Analysis | None
     notes: list[str]
-
-    def _tables(self) -> list[Table]:
-        return metrics_tables(self)

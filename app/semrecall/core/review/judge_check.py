@@ -8,9 +8,7 @@ from semrecall.core.agreement.report import agreement
 from semrecall.core.arrays import Ints
 from semrecall.core.bootstrap import Interval
 from semrecall.core.data.votes import MISSING, UNDECIDED, Grades, Rater, Verdicts, Votes
-from semrecall.core.printing.judge_check import judge_check_tables
-from semrecall.core.printing.result import Result
-from semrecall.core.printing.table import Table
+from semrecall.core.result import Result
 
 
 @dataclass(frozen=True)
@@ -58,9 +56,6 @@ class JudgeCheck(Result):
     judges: dict[str, JudgeFindings]
     cost_usd: float | None
     """Of this trial, net of the cache."""
-
-    def _tables(self) -> list[Table]:
-        return judge_check_tables(self)
 
 
 def mean(values: np.ndarray) -> float | None:

@@ -1,13 +1,12 @@
-"""What a tuning study found."""
+"""What a tuning study found, and the exact search before it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from semrecall.core.bootstrap import Interval
-from semrecall.core.printing.result import Result
-from semrecall.core.printing.table import Table
-from semrecall.core.printing.tuning import code_text, tuning_tables
+from semrecall.core.data.scores import ScoreKind
+from semrecall.core.result import Result
 
 _T = TypeVar("_T")
 
@@ -104,8 +103,29 @@ class Tuning(Result):
     dataset: str | None
     notes: list[str]
 
-    def __repr__(self) -> str:
-        return "\n\n".join(filter(None, [super().__repr__(), code_text(self)]))
 
-    def _tables(self) -> list[Table]:
-        return tuning_tables(self)
+@dataclass(frozen=True)
+class ScoreError:
+    """Over all hits, relative to the exact similarity or Euclidean distance."""
+
+    median: float
+    p95: float
+    max: float
+    too_close: float
+    """The share of the hits that the run held to be closer than they are."""
+
+
+@dataclass(frozen=True, repr=False)
+class TruthReport(Result):
+    queries: int
+    documents: int
+    dimensions: int
+    metric: str
+    score_kind: ScoreKind
+    k: int | None
+    """None if only a run was rescored."""
+    output: str | None
+    dataset: str | None
+    rescored: str | None
+    score_error: ScoreError | None
+    notes: list[str]

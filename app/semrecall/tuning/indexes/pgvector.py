@@ -11,7 +11,7 @@ import numpy as np
 from semrecall.client import background
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.ids import EMPTY
-from semrecall.core.printing.table import listing
+from semrecall.core.wording import listing
 from semrecall.tuning.indexes.base import Choose, Params, RankedArrays, Searched, Truth
 from semrecall.tuning.pgvector.table import Answer
 from semrecall.tuning.truth.ids import rows_of

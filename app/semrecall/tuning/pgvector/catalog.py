@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import asyncpg
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.printing.table import listing
+from semrecall.core.wording import listing
 
 OPERATORS = {"ip": "<#>", "cosine": "<=>", "l2": "<->"}
 VECTOR_TYPES = ("vector", "halfvec")

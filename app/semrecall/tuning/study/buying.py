@@ -12,7 +12,7 @@ from semrecall.core.compare import picking
 from semrecall.core.compare.picking import NO_PICK, RECALL, SEMANTIC, TOLERANT
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.data.run import Run
-from semrecall.core.printing.table import dollars
+from semrecall.core.wording import dollars
 from semrecall.schemas.batches import Batch, Caps
 from semrecall.tuning.indexes.base import RankedArrays, Truth
 from semrecall.tuning.study.labels import Labels, from_dataset

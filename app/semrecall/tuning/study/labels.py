@@ -10,7 +10,7 @@ from semrecall.core.data.ids import EMPTY
 from semrecall.core.data.qrels import Qrels, relevance_of
 from semrecall.core.data.votes import UNDECIDED, Verdicts
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.printing.table import percent
+from semrecall.core.wording import percent
 from semrecall.tuning.indexes.base import Truth
 from semrecall.tuning.study.trial import Trial
 

@@ -11,8 +11,9 @@ from semrecall.core.data.ids import EMPTY, as_texts
 from semrecall.core.data.run import Run
 from semrecall.core.data.scores import scale_of
 from semrecall.core.errors import InvalidInputError
-from semrecall.core.printing.table import listing
 from semrecall.core.recall.tolerant import relative_errors
+from semrecall.core.tuning.results import ScoreError
+from semrecall.core.wording import listing
 from semrecall.tuning.truth.collection import Collection
 from semrecall.tuning.truth.ids import RowNumbers, rows_of
 
@@ -61,17 +62,6 @@ def pair_scores(collection: Collection, queries: Ints, rows: Ints) -> Floats:
 def _dot(left: Floats, right: Floats) -> Floats:
     products: Floats = np.einsum("ij,ij->i", left, right)
     return products
-
-
-@dataclass(frozen=True)
-class ScoreError:
-    """Over all hits, relative to the exact similarity or Euclidean distance."""
-
-    median: float
-    p95: float
-    max: float
-    too_close: float
-    """The share of the hits that the run held to be closer than they are."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,9 @@
 """The paper's analysis as tables."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from semrecall.core.printing.table import DASH, Cell, Table, number, percent, span
-
-if TYPE_CHECKING:
-    from semrecall.core.recall.estimates import Estimate
-    from semrecall.core.recall.results import Analysis, Metrics, Robustness
+from semrecall.core.recall.estimates import Estimate
+from semrecall.core.recall.results import Analysis, Metrics, Robustness
+from semrecall.core.wording import percent
+from semrecall.render.table import DASH, Cell, Table, number, span
 
 _BINS = 10
 _LONGEST_BAR = 30

@@ -1,15 +1,11 @@
-"""A tuning study as tables, and its winning setting as code."""
-
-from __future__ import annotations
+"""An exact search and a tuning study as tables, and the winning setting as code."""
 
 from itertools import compress
-from typing import TYPE_CHECKING
 
-from semrecall.core.printing.metrics import RECALL_NAMES, settings
-from semrecall.core.printing.table import Cell, Null, Table, number, percent, span, visible
-
-if TYPE_CHECKING:
-    from semrecall.core.tuning.results import Pick, Saving, Setting, Tuning
+from semrecall.core.tuning.results import Pick, Saving, Setting, TruthReport, Tuning
+from semrecall.core.wording import percent, visible
+from semrecall.render.runs import RECALL_NAMES, settings
+from semrecall.render.table import Cell, Null, Table, number, span
 
 FULL_NAMES = ("recall", "Semantic Recall", "Tolerant Recall")
 _TOO_FEW = "too few queries to cross-validate"
@@ -118,3 +114,25 @@ def _params(setting: Setting) -> str:
         str(value) if name == "index" else f"{name}={value}"
         for name, value in setting.params.items()
     )
+
+
+def truth_tables(report: TruthReport) -> list[Table]:
+    title = (
+        f"{report.queries:,} queries and {report.documents:,} documents of {report.dimensions:,} "
+        f"dimensions, by {report.metric}"
+    )
+    kind = f"Score it with --score-kind {report.score_kind}."
+    done = [
+        report.output and f"The exact top {report.k} is in {report.output}. {kind}",
+        report.dataset and f"The exact top {report.k} is the dataset {report.dataset}.",
+        report.rescored and f"The run with exact scores is in {report.rescored}. {kind}",
+    ]
+    tables = [Table(title, notes=[*filter(None, done), *report.notes])]
+    if error := report.score_error:
+        figures = error.median, error.p95, error.max, error.too_close
+        header = ["Median", "95th percentile", "Largest", "Hits scored too close"]
+        title = "The relative error of the run's own scores"
+        tables.append(
+            Table(title, header, [[f"{figure:,.2%}" for figure in figures]], text_columns=())
+        )
+    return tables

@@ -1,14 +1,9 @@
 """An agreement report as tables, whose length grows with the raters and not with their pairs."""
 
-from __future__ import annotations
-
 from statistics import fmean
-from typing import TYPE_CHECKING
 
-from semrecall.core.printing.table import NO_TAG, ROWS, Cell, Table, first_of, number, span
-
-if TYPE_CHECKING:
-    from semrecall.core.agreement.results import Agreement, PairAgreement, Statistics
+from semrecall.core.agreement.results import Agreement, PairAgreement, Statistics
+from semrecall.render.table import NO_TAG, ROWS, Cell, Table, first_of, number, span
 
 _MOST_PAIRS = 15
 _NO_VARIATION = "the labels compared are all alike"

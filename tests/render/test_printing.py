@@ -1,4 +1,7 @@
 import json
+import pickle
+import subprocess
+import sys
 from html.parser import HTMLParser
 
 import numpy as np
@@ -7,8 +10,7 @@ import pytest
 from semrecall.core.agreement.report import agreement
 from semrecall.core.data.run import Ranking
 from semrecall.core.data.votes import Rater, Votes
-from semrecall.core.printing.render import as_text
-from semrecall.core.printing.table import Null, Table
+from semrecall.render.table import Null, Table, as_text
 from tests.core.common import compare, evaluate, lettered, verdicts
 
 ODD = "<b>&amp;\x1b[2J\x9b\n\u202e"
@@ -77,3 +79,12 @@ def test_many_judges_print_a_line_each_and_only_the_extreme_pairs():
     assert max(map(len, lines)) <= 100
     lowest = min(report.pairs, key=lambda pair: pair.kappa)
     assert [lowest.a, lowest.b] in [line.split()[:2] for line in lines]
+
+
+def test_a_result_prints_in_a_process_that_only_unpickled_it():
+    result = next(with_odd_text())
+    script = "import pickle, sys; print(ascii(pickle.load(sys.stdin.buffer)))"
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps(result), capture_output=True, check=True
+    )
+    assert done.stdout.decode() == ascii(result) + "\n"

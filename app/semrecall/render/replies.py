@@ -1,17 +1,67 @@
 """How the service's replies look as tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from typing import Any
 
-from semrecall.core.printing.table import Cell, Null, Table, dollars, first_of, listing, number
+from semrecall.core.result import Result
+from semrecall.core.wording import dollars, listing, percent
+from semrecall.render.agreement import agreement_tables
+from semrecall.render.review import accuracy_table, judge_error_table
+from semrecall.render.runs import comparison_tables, metrics_tables
+from semrecall.render.table import Cell, Null, Table, first_of, number
 from semrecall.schemas.batches import Batch, BatchEstimate, Spending, describe_caps
-from semrecall.schemas.cache import CacheImportReport
+from semrecall.schemas.cache import CacheImportReport, Exported
 from semrecall.schemas.datasets import DatasetSummary, PurgeReport
 from semrecall.schemas.labels import ImportReport, LabelledCandidate, SemanticNeighbors
-from semrecall.schemas.metrics import RunSummary
+from semrecall.schemas.metrics import (
+    Basis,
+    DatasetAgreement,
+    DatasetComparison,
+    DatasetMetrics,
+    RunSummary,
+)
+from semrecall.schemas.values import Listing
 
 _NO_PRICE = "a judge's price is unknown"
 _MOST_ROWS = 20
+
+
+def reply_tables(reply: Result) -> list[Table]:
+    match reply:
+        case DatasetMetrics():
+            main, *rest = metrics_tables(reply)
+            return [main, judge_error_table(reply.judge_error), *rest, _basis(reply)]
+        case DatasetComparison():
+            return [*comparison_tables(reply), _basis(reply)]
+        case DatasetAgreement():
+            accuracy = [accuracy_table(reply.accuracy)] if reply.accuracy else []
+            return [*agreement_tables(reply), *accuracy, _basis(reply)]
+        case Batch():
+            return [_batch(reply)]
+        case BatchEstimate():
+            return [_estimate(reply)]
+        case DatasetSummary():
+            return [_datasets([reply]), _raters(reply)]
+        case PurgeReport():
+            return [_purge(reply)]
+        case Listing():
+            return [_list(reply) if reply else Table(notes=["There are none."])]
+    return [_list([reply])]
+
+
+def _list(items: Sequence[object]) -> Table:
+    by_kind: dict[type, Callable[[Any], Table]] = {
+        Batch: _batches,
+        CacheImportReport: _cache_imports,
+        DatasetSummary: _datasets,
+        Exported: _exported,
+        ImportReport: _imports,
+        LabelledCandidate: _labels,
+        RunSummary: _runs,
+        SemanticNeighbors: _neighbors,
+    }
+    return next(table for kind, table in by_kind.items() if isinstance(items[0], kind))(items)
 
 
 def spending(amount: Spending) -> str:
@@ -30,12 +80,12 @@ def _time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
-def batch(found: Batch, parts: int) -> Table:
+def _batch(found: Batch) -> Table:
     counted = "total cached judged failed pending skipped"
     rows = [[name, *_counts(j, counted), _cost(j.cost_usd)] for name, j in found.judges.items()]
     if len(rows) > 1:
         rows.append(["All", *_counts(found.labels, counted), _cost(found.cost_usd)])
-    split = f" (the first of {parts} parts)" if parts > 1 else ""
+    split = f" (the first of {len(found.ids)} parts)" if len(found.ids) > 1 else ""
     notes = {name: judge.paused or judge.held_back for name, judge in found.judges.items()}
     return Table(
         f"Batch {found.id}{split} of dataset {found.dataset}: {found.status}",
@@ -46,7 +96,7 @@ def batch(found: Batch, parts: int) -> Table:
     )
 
 
-def estimate(found: BatchEstimate) -> Table:
+def _estimate(found: BatchEstimate) -> Table:
     counted = "total cached calls input_tokens output_tokens"
     notes = [f"In all: {spending(found)}. It pauses at {describe_caps(found)}."]
     if found.labels.skipped and not found.at_most:
@@ -61,7 +111,7 @@ def estimate(found: BatchEstimate) -> Table:
     )
 
 
-def batches(found: Sequence[Batch]) -> Table:
+def _batches(found: Sequence[Batch]) -> Table:
     counted = "judged failed pending"
     rows = [
         [
@@ -78,7 +128,7 @@ def batches(found: Sequence[Batch]) -> Table:
     return Table("", header, rows, text_columns=range(4))
 
 
-def datasets(found: Sequence[DatasetSummary]) -> Table:
+def _datasets(found: Sequence[DatasetSummary]) -> Table:
     counted = "revision queries candidates"
     rows = [
         [d.name, d.rubric.name, d.score_kind or "", listing(d.panel), *_counts(d, counted)]
@@ -88,7 +138,7 @@ def datasets(found: Sequence[DatasetSummary]) -> Table:
     return Table("", header, rows, text_columns=range(4))
 
 
-def raters(found: DatasetSummary) -> Table:
+def _raters(found: DatasetSummary) -> Table:
     rows = [[name, f"{judge.provider}/{judge.model}"] for name, judge in found.judges.items()]
     rows += (
         [name, f"{s.labels:,} {s.kind} labels on {list(s.scale)}, relevant from {s.relevant_from}"]
@@ -98,7 +148,7 @@ def raters(found: DatasetSummary) -> Table:
     return Table("", ["Rater", "Is"], rows, notes, (0, 1))
 
 
-def runs(found: Sequence[RunSummary]) -> Table:
+def _runs(found: Sequence[RunSummary]) -> Table:
     def pairs(values: Mapping[str, object]) -> str:
         return " ".join(f"{name}={value}" for name, value in values.items())
 
@@ -106,7 +156,7 @@ def runs(found: Sequence[RunSummary]) -> Table:
     return Table("", ["Run", "Parameters", "Cost", "Revision"], rows, text_columns=range(3))
 
 
-def purge(found: PurgeReport) -> Table:
+def _purge(found: PurgeReport) -> Table:
     rows = [
         ["Removed", *_counts(found.removed, "texts labels imported_labels")],
         ["Kept for other datasets", *_counts(found.kept, "texts labels"), ""],
@@ -114,7 +164,7 @@ def purge(found: PurgeReport) -> Table:
     return Table("", ["", "Texts", "Judges' labels", "Imported labels"], rows)
 
 
-def imports(found: Sequence[ImportReport]) -> Table:
+def _imports(found: Sequence[ImportReport]) -> Table:
     counted = "imported changed unmatched"
     unmatched = any(report.unmatched for report in found)
     return Table(
@@ -125,7 +175,7 @@ def imports(found: Sequence[ImportReport]) -> Table:
     )
 
 
-def cache_imports(found: Sequence[CacheImportReport]) -> Table:
+def _cache_imports(found: Sequence[CacheImportReport]) -> Table:
     counted = "imported existing being_judged"
     unused = Null("no judge here is configured alike, so these labels are not used until one is")
     rows = [[r.fingerprint[:12], r.configured_as or unused, *_counts(r, counted)] for r in found]
@@ -133,7 +183,7 @@ def cache_imports(found: Sequence[CacheImportReport]) -> Table:
     return Table("", header, rows, text_columns=(0, 1))
 
 
-def labels(found: Sequence[LabelledCandidate]) -> Table:
+def _labels(found: Sequence[LabelledCandidate]) -> Table:
     shown = found[:_MOST_ROWS]
     names = list(dict.fromkeys(name for item in shown for name in item.labels))
 
@@ -148,7 +198,32 @@ def labels(found: Sequence[LabelledCandidate]) -> Table:
     return Table(title, header, list(map(row, shown)), text_columns=(0, 1))
 
 
-def neighbors(found: Sequence[SemanticNeighbors]) -> Table:
+def _neighbors(found: Sequence[SemanticNeighbors]) -> Table:
     rows = [[q.query_id, listing(q.neighbors), str(q.undecided)] for q in found[:_MOST_ROWS]]
     title = f"Queries{first_of(len(rows), len(found))}"
     return Table(title, ["Query", "Semantic neighbors", "Undecided"], rows, text_columns=(0, 1))
+
+
+def _exported(found: Sequence[Exported]) -> Table:
+    rows = [[it.fingerprint[:12], it.model, it.rubric, f"{it.labels:,}"] for it in found]
+    return Table("", ["Fingerprint", "Model", "Rubric", "Labels"], rows, text_columns=range(3))
+
+
+def _basis(found: Basis) -> Table:
+    notes = [
+        f"Dataset {found.dataset}, revision {found.revision}; consensus: {found.consensus}; "
+        f"panel: {listing(found.panel) or 'empty'}."
+    ]
+    if found.consensus_note:
+        notes.append(found.consensus_note)
+    if found.tie_share is not None and found.human_share is not None:
+        notes.append(
+            f"Verdicts that a tie made relevant: {percent(found.tie_share)}. "
+            f"Verdicts by people: {percent(found.human_share)}."
+        )
+    if found.biased_subset and found.labelled_share:
+        notes.append(
+            f"The judges have labelled {percent(found.labelled_share)} of the candidates, not "
+            f"picked at random. Agreement and rates on them may not hold for the rest."
+        )
+    return Table(notes=notes)

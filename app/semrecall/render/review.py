@@ -1,13 +1,50 @@
-"""A trial of judges as a table."""
+"""The tables of how good the judges are: against people's labels, and in `judges check`."""
 
-from __future__ import annotations
+from semrecall.core.review.accuracy import Accuracy, RaterAccuracy
+from semrecall.core.review.judge_check import JudgeCheck, JudgeFindings
+from semrecall.core.review.judge_error import JudgeError
+from semrecall.render.table import Cell, Null, Table, number, span
 
-from typing import TYPE_CHECKING
 
-from semrecall.core.printing.table import Cell, Null, Table, number, span
+def accuracy_table(found: Accuracy) -> Table:
+    if found.reason:
+        return Table(notes=[f"The judges' accuracy is unknown: {found.reason}."])
 
-if TYPE_CHECKING:
-    from semrecall.core.review.judge_check import JudgeCheck, JudgeFindings
+    def row(name: str, rater: RaterAccuracy) -> list[Cell]:
+        why = rater.reason or "the sample has no such pair"
+        return [
+            name,
+            f"{rater.n:,}",
+            number(rater.accuracy, why),
+            span(rater.accuracy_ci95, why),
+            number(rater.sensitivity, why),
+            number(rater.specificity, why),
+        ]
+
+    rows = [row(name, rater) for name, rater in found.judges.items()]
+    return Table(
+        f"Accuracy against people, on a random sample of {found.sample:,}",
+        ["Rater", "Pairs", "Accuracy", "95% interval", "On relevant", "On others"],
+        [*rows, row(f"Panel ({found.consensus})", found.panel)],
+        _unsettled(found.unsettled),
+    )
+
+
+def judge_error_table(found: JudgeError) -> Table:
+    if found.ci95 is None:
+        return Table(notes=[f"No interval allows for judge error: {found.reason}."])
+    misses = f"{found.sampled_misses:,} of {found.misses:,}"
+    return Table(
+        "Allowing for judge error, on these queries",
+        ["Metric", "95% interval", "Random sample", "Misses in it"],
+        [["Semantic Recall", span(found.ci95, None), f"{found.sample:,}", misses]],
+        _unsettled(found.unsettled),
+    )
+
+
+def _unsettled(count: int) -> list[str]:
+    note = f"Sampled pairs that were skipped or changed after the reveal, taken both ways: {count}."
+    return [note] if count else []
 
 
 def judge_check_tables(trial: JudgeCheck) -> list[Table]:

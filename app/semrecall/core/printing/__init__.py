@@ -1,1 +1,0 @@
-"""Results as tables, and tables as plain text or HTML."""
