@@ -18,7 +18,7 @@ from tokenizers import Tokenizer
 from benchmarks.common import Collection, scratch_cluster
 from semrecall.core.data.text import canonical
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.prices import Tokens, cost_usd
+from semrecall.judges.prices import TokenCounts, cost_usd
 from tests.harness import judge_table
 from tests.loopback import Provider, grades_for
 
@@ -57,7 +57,7 @@ def report(title, provider, tokenizer, labels, scale, metrics):
     )
     pairs, each = (
         sum(len(call.passages) for call in calls),
-        Tokens(sent // len(calls), received // len(calls)),
+        TokenCounts(sent // len(calls), received // len(calls)),
     )
     dollars = [
         cost_usd(JudgeConfig(provider=name, model=model), each) * len(calls) * scale

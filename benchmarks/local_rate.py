@@ -17,8 +17,8 @@ from benchmarks.judging_rate import batch_rate
 from benchmarks.timing import fresh_seed, ratio_header, ratio_row
 from semrecall.core.data.answers import Pair
 from semrecall.demo.sample import read_sample
+from semrecall.judges.local.batcher import THREADS
 from semrecall.judges.local.judge import load
-from semrecall.judges.local.runtime import THREADS
 from semrecall.judges.local_catalog import MODELS
 
 

@@ -5,6 +5,7 @@ import ipaddress
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from semrecall.core.errors import SetupError
 from semrecall.settings import Settings
 
 READ_ONLY_KEY = "this key can only read; use one from SEMRECALL_API_KEYS"
@@ -58,3 +59,12 @@ def why_foreign(host: str, origin: str | None, settings: Settings) -> str | None
     if not is_own_origin(origin, host, settings):
         return "the Origin header is another site's, and no API key is set"
     return None
+
+
+def check_binding(host: str, settings: Settings) -> None:
+    if not (is_loopback(host) or settings.api_keys):
+        raise SetupError(
+            f"on {host or 'every address'} anyone who reaches this machine could read your texts "
+            f"and spend your money. Set SEMRECALL_API_KEYS to a long random key, such as the "
+            f"output of `openssl rand -hex 24`, or serve on 127.0.0.1"
+        )

@@ -3,7 +3,7 @@
 import json
 import random
 
-from semrecall.api import outline
+from semrecall.api import limits
 from tests.harness import queries
 
 
@@ -56,7 +56,7 @@ def test_outline_counts_the_items_that_a_parser_finds(monkeypatch):
         return {f"{text()}{n}": found for n, found in enumerate(values)}, sum(items)
 
     for _ in range(300):
-        monkeypatch.setattr(outline, "_STEP", draw.choice([1, 2, 3, 7, 1000]))
+        monkeypatch.setattr(limits, "_STEP", draw.choice([1, 2, 3, 7, 1000]))
         document, items = value(4)
-        *_, whole = outline.outlines(bytearray(json.dumps(document).encode()))
+        *_, whole = limits.outlines(bytearray(json.dumps(document).encode()))
         assert whole.items == items

@@ -84,7 +84,7 @@ async def test_prompt_that_fits_is_sent_once_however_many_bytes_a_token_has(
 async def test_pack_that_ollama_cuts_is_halved_until_it_fits(signs, judge_for, server):
     Ollama(server, signs=signs)
     judge = await open_judge(judge_for(base_url=f"{server.url}/v1", pack=10).config)
-    pack = Pack([Pair("q", "a " * 400)] * 10)
+    pack = Pack([Pair("q", "a " * 400)] * 10, size=10)
     await pack.judge(lambda pairs: judge.ask(pairs, GRADED))
     await judge.aclose()
     assert list(map(outcome, pack.answers)) == [3] * 10

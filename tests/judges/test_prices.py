@@ -7,11 +7,11 @@ from semrecall.core.data.answers import Usage
 from semrecall.core.data.rubric import GRADED
 from semrecall.judges import prompt
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.prices import Tokens, cost_usd, estimate, worst_case_usd
+from semrecall.judges.prices import TokenCounts, cost_usd, estimate, worst_case_usd
 from tests.judges.common import PRICES
 
 AZURE = {"provider": "azure", "base_url": "https://r.openai.azure.com", "api_key_env": "K"}
-TOKENS = Tokens(1000, 100)
+TOKENS = TokenCounts(1000, 100)
 
 
 def config(**settings):
@@ -42,7 +42,7 @@ def listed(tokens, model, provider_id, **more):
     ],
 )
 def test_cost_agrees_with_genai_prices(settings, provider_id, sent):
-    judge, tokens = config(**settings), Tokens(sent, 70, cached=600, cache_written=200)
+    judge, tokens = config(**settings), TokenCounts(sent, 70, cached=600, cache_written=200)
     assert cost_usd(judge, tokens) == listed(tokens, judge.model, provider_id)
 
 
@@ -80,7 +80,9 @@ def test_vertex_is_not_priced_as_the_gemini_api_reroutes():
 
 
 def test_own_prices_win_and_may_be_zero():
-    assert cost_usd(config(prices=PRICES), Tokens(1000, 100, cached=500)) == pytest.approx(0.002)
+    assert cost_usd(config(prices=PRICES), TokenCounts(1000, 100, cached=500)) == pytest.approx(
+        0.002
+    )
     assert cost_usd(config(prices={"input": 0, "output": 0}), TOKENS) == 0
 
 
@@ -91,7 +93,7 @@ def test_worst_case_covers_a_token_a_byte_and_the_whole_cap(passage):
     judge = config()
     user = prompt.user_text("q", [passage[: judge.max_passage_chars]])
     sent = len(user.encode()) + prompt.fixed_bytes(GRADED, False)
-    dearest = cost_usd(judge, Tokens(sent, judge.max_output_tokens, cache_written=sent))
+    dearest = cost_usd(judge, TokenCounts(sent, judge.max_output_tokens, cache_written=sent))
     assert dearest <= worst_case_usd(judge, GRADED, 1, len(passage.encode())) < 2 * dearest
 
 

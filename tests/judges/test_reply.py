@@ -1,7 +1,7 @@
 import pytest
 
 from semrecall.core.data.rubric import GRADED
-from semrecall.judges.reply import Verdict, parse_reply
+from semrecall.judges.reply import ParsedGrade, parse_reply
 
 
 @pytest.mark.parametrize(
@@ -16,12 +16,12 @@ from semrecall.judges.reply import Verdict, parse_reply
     ],
 )
 def test_grade_is_read_from_its_field(text):
-    assert parse_reply(text, GRADED)[0] == Verdict(2, None)
+    assert parse_reply(text, GRADED)[0] == ParsedGrade(2, None)
 
 
 def test_reason_may_hold_fences_and_think_tags():
     reason = "quotes ``` and </think>"
-    assert parse_reply(f'{{"grade": 0, "reason": "{reason}"}}', GRADED) == [Verdict(0, reason)]
+    assert parse_reply(f'{{"grade": 0, "reason": "{reason}"}}', GRADED) == [ParsedGrade(0, reason)]
 
 
 @pytest.mark.parametrize(

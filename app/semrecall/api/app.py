@@ -6,11 +6,9 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
-from starlette.datastructures import MutableHeaders
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from semrecall.api.bodies import PARSED_AT_ONCE
-from semrecall.api.observe import Observed
+from semrecall.api.middleware import Observed, under_prefix
 from semrecall.api.problems import handle_errors
 from semrecall.api.routes import batches, cache, datasets, labels, operations, reports, review
 from semrecall.services.context import Context
@@ -38,39 +36,11 @@ def create_app(context: Context) -> FastAPI:
     app.state.parsing = asyncio.Semaphore(PARSED_AT_ONCE)
     app.state.registry = CollectorRegistry()
     app.add_middleware(Observed, registry=app.state.registry)
-    app.add_middleware(_never_framed)
     if public_url := context.settings.public_url:
-        app.add_middleware(_under_prefix, prefix=(public_url.path or "").rstrip("/"))
+        app.add_middleware(under_prefix, prefix=(public_url.path or "").rstrip("/"))
     handle_errors(app)
     for module in (batches, labels, review, reports, datasets, cache, operations):
         app.include_router(module.router)
     app.include_router(operations.open_router)
     add_pages(app)
     return app
-
-
-def _never_framed(app: ASGIApp) -> ASGIApp:
-    """In a frame, another site could lure a click onto a button that spends, as on /docs."""
-
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_guarded(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                headers["X-Frame-Options"] = "DENY"
-                headers["X-Content-Type-Options"] = "nosniff"
-            await send(message)
-
-        await app(scope, receive, send_guarded)
-
-    return guarded
-
-
-def _under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:
-    """Some proxies strip the subpath and some pass it on. uvicorn's root_path suits the first."""
-
-    async def prefixed(scope: Scope, receive: Receive, send: Send) -> None:
-        path = "/" if scope["path"] == prefix else scope["path"]
-        path = path if path.startswith(f"{prefix}/") else prefix + path
-        await app({**scope, "root_path": prefix, "path": path}, receive, send)
-
-    return prefixed

@@ -3,18 +3,37 @@
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
-from semrecall.api.access import check_access
+from semrecall.access import READ_ONLY_KEY, bearer_key, keys, why_foreign
 from semrecall.api.bodies import parse_body, read_body
 from semrecall.api.problems import RESPONSES
 from semrecall.schemas.values import Text
+from semrecall.settings import Settings
 from semrecall.web.routing import Service as Service
 
 READ_ONLY = {"x-read-only": True}
 """As `openapi_extra`, marks a POST that neither stores nor spends."""
+
+
+def check_access(request: Request, settings: Settings, writes: bool) -> None:
+    """A key if any is set, and otherwise only programs on this machine."""
+    headers = request.headers
+    if not keys(settings):
+        if reason := why_foreign(headers.get("host", ""), headers.get("origin"), settings):
+            raise HTTPException(403, reason)
+        return
+    key = bearer_key(headers.get("authorization", ""), settings)
+    if key is None:
+        raise HTTPException(
+            401,
+            "send one of this server's keys as `Authorization: Bearer KEY`",
+            {"WWW-Authenticate": "Bearer"},
+        )
+    if writes and key.allows != "write":
+        raise HTTPException(403, READ_ONLY_KEY)
 
 
 class _Route(APIRoute):

@@ -24,7 +24,7 @@ def serve(
     ] = False,
 ) -> None:
     """Bring the database up to date, then run the HTTP API and its workers."""
-    from semrecall.api.access import check_binding
+    from semrecall.access import check_binding
     from semrecall.api.server import listen, serve_api
     from semrecall.cli.process import run
     from semrecall.cli.worker_processes import WorkerProcesses

@@ -11,7 +11,7 @@ class Judge(Protocol):
     async def ask(self, pairs: Sequence[Pair], rubric: Rubric) -> list[Answer]:
         """One attempt at up to `pack` pairs of one query, which share its usage.
 
-        Called many times at once. Trouble is a `Failure`, never an exception.
+        Called many times at once. What goes wrong is a `Failure`, never an exception.
         """
 
     async def aclose(self) -> None: ...

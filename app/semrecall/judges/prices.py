@@ -31,7 +31,7 @@ _STANDARD = ("auto", "default", "standard", "standard_only", "unspecified", "glo
 _BEFORE_GEMINI_REROUTING = datetime(2026, 11, 30, tzinfo=UTC)
 
 
-class Tokens(NamedTuple):
+class TokenCounts(NamedTuple):
     """`input` includes the cached and cache-written tokens; `output` includes reasoning."""
 
     input: int = 0
@@ -41,7 +41,7 @@ class Tokens(NamedTuple):
 
 
 def cost_usd(
-    config: JudgeConfig, tokens: Tokens, model: str | None = None, tier: str | None = None
+    config: JudgeConfig, tokens: TokenCounts, model: str | None = None, tier: str | None = None
 ) -> float | None:
     """One call's cost. `model` and `tier` are what the provider says really served it."""
     rates = _rates(config, tokens.input, model, tier) or _rates(config, tokens.input, None, tier)
@@ -91,7 +91,9 @@ def estimate(
                 sent_bytes += _call_bytes(config, rubric, query, job[start : start + config.pack])
     if config.provider == "local" or calls == 0:
         return Usage(calls)
-    tokens = Tokens(sent_bytes // BYTES_PER_TOKEN, labels * _EXPECTED_OUTPUT_TOKENS[config.explain])
+    tokens = TokenCounts(
+        sent_bytes // BYTES_PER_TOKEN, labels * _EXPECTED_OUTPUT_TOKENS[config.explain]
+    )
     rates = _rates(config, tokens.input // calls)
     cost = None if rates is None else rates.cost(tokens, calls)
     return Usage(calls, tokens.input, tokens.output, cost)
@@ -115,7 +117,7 @@ class _Rates:
     cache_write: float | None = None
     call: float = 0.0
 
-    def cost(self, tokens: Tokens, calls: int = 1) -> float:
+    def cost(self, tokens: TokenCounts, calls: int = 1) -> float:
         cached = self.input if self.cached is None else self.cached
         written = self.input if self.cache_write is None else self.cache_write
         fresh = max(tokens.input - tokens.cached - tokens.cache_written, 0)

@@ -29,7 +29,7 @@ async def open_judge(config: JudgeConfig) -> Judge:
 def _load(config: JudgeConfig) -> ModuleType:
     """An SDK and the price table take a second or two to load, in which calls must go on."""
     with _LOADING:
-        prices.cost_usd(config, prices.Tokens())
+        prices.cost_usd(config, prices.TokenCounts())
         return import_module(f"semrecall.judges.providers.{config.provider}")
 
 

@@ -6,18 +6,20 @@ from typing import Any, NamedTuple
 
 from semrecall.core.data.rubric import Rubric
 from semrecall.core.data.text import storable
-from semrecall.judges.failures import Trouble
+from semrecall.judges.failures import FailureCause
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _REASON_CHARS = 1000
 
 
-class Verdict(NamedTuple):
+class ParsedGrade(NamedTuple):
     grade: int
     reason: str | None
 
 
-def parse_reply(text: str, rubric: Rubric, slots: int | None = None) -> list[Verdict | Trouble]:
+def parse_reply(
+    text: str, rubric: Rubric, slots: int | None = None
+) -> list[ParsedGrade | FailureCause]:
     """One result, or one for each of a pack's `slots`, matched by key and never by position."""
     fields = _json_object(text)
     if fields is None:
@@ -25,24 +27,24 @@ def parse_reply(text: str, rubric: Rubric, slots: int | None = None) -> list[Ver
         fields = _json_object(text.partition("</think>")[2])
     if fields is None:
         cause = "not one JSON object" if text.strip() else "empty reply"
-        return [Trouble("malformed", cause)] * (slots or 1)
+        return [FailureCause("malformed", cause)] * (slots or 1)
     if slots is None:
-        return [_verdict(fields, rubric)]
+        return [_grade(fields, rubric)]
     keys = [str(number) for number in range(1, slots + 1)]
     if any(key.isdecimal() and key not in keys for key in fields):
         # It counted from 0, or split a passage in two, so no number can be trusted.
-        return [Trouble("malformed", "a grade for a passage that was not sent")] * slots
+        return [FailureCause("malformed", "a grade for a passage that was not sent")] * slots
     entries = map(fields.get, keys)
-    return [_verdict(e if isinstance(e, dict) else {"grade": e}, rubric) for e in entries]
+    return [_grade(e if isinstance(e, dict) else {"grade": e}, rubric) for e in entries]
 
 
-def _verdict(fields: dict[str, Any], rubric: Rubric) -> Verdict | Trouble:
+def _grade(fields: dict[str, Any], rubric: Rubric) -> ParsedGrade | FailureCause:
     grade, reason = fields.get("grade"), fields.get("reason")
     if isinstance(grade, bool) or not isinstance(grade, int | float):
-        return Trouble("malformed", "no number in `grade`")
+        return FailureCause("malformed", "no number in `grade`")
     if grade not in rubric.grades:
-        return Trouble("malformed", "grade off the scale")
-    return Verdict(
+        return FailureCause("malformed", "grade off the scale")
+    return ParsedGrade(
         int(grade), storable(reason[:_REASON_CHARS]) if isinstance(reason, str) else None
     )
 

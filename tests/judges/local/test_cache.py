@@ -107,14 +107,15 @@ def test_callers_that_start_together_convert_once():
 def test_a_process_that_dies_while_converting_leaves_nothing_in_the_way(folder):
     script = """
 import os, pathlib, sys
-from semrecall.judges.local import cache, catalog
+from semrecall.judges import local_catalog
+from semrecall.judges.local import cache
 
 def die(source, target):
     (target / "model.bin").write_text("half")
     os._exit(9)
 
 cache.user_cache_path = lambda name: pathlib.Path(sys.argv[1])
-cache.converted(catalog.CROSS_ENCODER.checkpoint, die).__enter__()
+cache.converted(local_catalog.CROSS_ENCODER.checkpoint, die).__enter__()
 """
     assert subprocess.run([sys.executable, "-c", script, folder]).returncode == 9
     prepare(MODEL)

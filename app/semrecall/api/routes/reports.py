@@ -4,7 +4,6 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from semrecall.api import examples
-from semrecall.api.access import check_access
 from semrecall.api.examples import DatasetName, RunName
 from semrecall.api.replies import LongReply
 from semrecall.api.routing import (
@@ -15,6 +14,7 @@ from semrecall.api.routing import (
     Limit,
     Service,
     Wait,
+    check_access,
     new_router,
 )
 from semrecall.core.compare.results import Comparison

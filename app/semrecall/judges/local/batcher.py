@@ -1,11 +1,22 @@
-"""Gather pairs that are asked one by one into batches of similar length."""
+"""How the local models use the processor: pairs go in batches of similar length, one a thread."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from semrecall.core.data.answers import Answer, Pair
+from semrecall.judges.local_catalog import PRECISION
+
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+THREADS = min(_CORES, 8)
+"""Batches that one model runs at once."""
+
+# One thread a batch: OpenMP threads wait by spinning, which starves a judge on the same cores.
+ENGINE_OPTIONS = {"compute_type": PRECISION, "inter_threads": THREADS, "intra_threads": 1}
+
 
 # Larger batches are no faster on a CPU, and hold their answers back for longer.
 _MAX_PAIRS = 8

@@ -8,9 +8,9 @@ import ctranslate2
 import numpy as np
 from numpy.typing import NDArray
 
+from semrecall.judges.local.batcher import ENGINE_OPTIONS, THREADS
 from semrecall.judges.local.bert import convert_bert
 from semrecall.judges.local.cache import converted
-from semrecall.judges.local.runtime import ENGINE_OPTIONS, THREADS
 from semrecall.judges.local.tokens import Vocabulary
 from semrecall.judges.local_catalog import ENGLISH, Embedder
 

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from semrecall.core.data.answers import Answer, Failure, Pair, Remedy
 from semrecall.core.data.rubric import Rubric
 from semrecall.core.errors import InvalidInputError, SetupError
-from semrecall.judges.local.batcher import Batcher
-from semrecall.judges.local.runtime import THREADS
+from semrecall.judges.local.batcher import THREADS, Batcher
 from semrecall.judges.local_catalog import MODELS, LocalModel
 
 if TYPE_CHECKING:
@@ -56,8 +55,8 @@ def prepare(model: str) -> None:
 
 def load(model: LocalModel) -> "Scorer":
     """The bare model, for callers that form their own batches. Blocks."""
-    from semrecall.judges.local.cross_encoder import CrossEncoder
-    from semrecall.judges.local.flan_t5 import FlanT5
+    from semrecall.judges.local.bert import CrossEncoder
+    from semrecall.judges.local.t5 import FlanT5
 
     return CrossEncoder(model) if model.prompt is None else FlanT5(model, model.prompt)
 

@@ -1,16 +1,52 @@
-"""T5 in CTranslate2, with a decoder that knows only a few words."""
+"""An instruction-tuned T5 as a judge. Its score is the logit of "yes" minus that of "no".
 
+It is converted with a decoder that knows only a few words.
+"""
+
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
+import ctranslate2
 import numpy as np
 from ctranslate2 import specs
 
+from semrecall.judges.local.batcher import ENGINE_OPTIONS
+from semrecall.judges.local.cache import Weights, converted
+from semrecall.judges.local.scorer import Fitted, Scorer
 from semrecall.judges.local.tokens import Vocabulary
-from semrecall.judges.local.weights import Weights
+from semrecall.judges.local_catalog import LocalModel
 
 YES, NO, END, _START = "▁yes", "▁no", "</s>", "<pad>"
 OUTPUTS = (YES, NO, _START, END, "<unk>")
 """The decoder's vocabulary. Dropping the other 32,000 words changes none of these logits."""
+
+
+class FlanT5(Scorer):
+    def __init__(self, model: LocalModel, prompt: str) -> None:
+        """`prompt` holds `{passage}` and, after it, `{query}`."""
+        with converted(model.checkpoint, convert_t5) as folder:
+            self._translator = ctranslate2.Translator(str(folder), **ENGINE_OPTIONS)
+            vocabulary = Vocabulary(folder)
+        # The prompt is tokenised apart from the texts, so that no cut can reach it.
+        self._before, self._between, self._after = (
+            vocabulary.encode(part) for part in re.split(r"\{passage\}|\{query\}", prompt)
+        )
+        self._after.append(vocabulary.id_of(END))
+        super().__init__(model, vocabulary, len(self._before + self._between + self._after))
+
+    def score(self, batch: Sequence[Fitted]) -> list[float]:
+        prompts = [
+            self._before + pair.passage + self._between + pair.query + self._after for pair in batch
+        ]
+        results = self._translator.translate_batch(
+            [list(map(str, ids)) for ids in prompts],
+            beam_size=1,
+            max_decoding_length=1,
+            return_logits_vocab=True,
+        )
+        logits = [np.array(result.logits[0][0]).ravel() for result in results]
+        return [float(row[OUTPUTS.index(YES)] - row[OUTPUTS.index(NO)]) for row in logits]
 
 
 def convert_t5(source: Path, target: Path) -> None:

@@ -10,7 +10,7 @@ MAX_CHARACTERS_PER_TOKEN = 16
 _UNKNOWN = ("<unk>", "[UNK]")
 
 
-class Tokens(NamedTuple):
+class TokenIds(NamedTuple):
     ids: list[int]
     truncated: bool
 
@@ -42,10 +42,10 @@ class Vocabulary:
             part for id_ in self._ids(tidy(text)) for part in self._spelled_out.get(id_, (id_,))
         ]
 
-    def encode_start(self, text: str, max_tokens: int) -> Tokens:
+    def encode_start(self, text: str, max_tokens: int) -> TokenIds:
         text, limit = tidy(text), max_tokens * MAX_CHARACTERS_PER_TOKEN
         ids = self.encode(text[:limit])
-        return Tokens(ids[:max_tokens], len(text) > limit or len(ids) > max_tokens)
+        return TokenIds(ids[:max_tokens], len(text) > limit or len(ids) > max_tokens)
 
     def _ids(self, text: str) -> list[int]:
         return self._tokenizer.encode(

@@ -11,20 +11,11 @@ import anthropic
 import httpx2
 
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.failures import Code, Trouble
-from semrecall.judges.prices import Tokens
-from semrecall.judges.providers import errors, transport
-from semrecall.judges.providers.base import (
-    NO_KEY,
-    Outcome,
-    Provider,
-    Response,
-    Send,
-    count,
-    dig,
-    items,
-    text,
-)
+from semrecall.judges.failures import Code, FailureCause
+from semrecall.judges.prices import TokenCounts
+from semrecall.judges.providers import responses, transport
+from semrecall.judges.providers.base import NO_KEY, CallResult, Provider, Send
+from semrecall.judges.providers.responses import Response, count, dig, items, text
 
 _API_VERSION = "2026-10-21"
 """The version whose bodies this file writes and reads."""
@@ -89,7 +80,7 @@ class Messages:
     async def aclose(self) -> None:
         await self._client.close()
 
-    async def _send(self, opening: str, user: str) -> Outcome:
+    async def _send(self, opening: str, user: str) -> CallResult:
         body = transport.close_body(opening, user, {"max_tokens": self._config.max_output_tokens})
         try:
             raw = await self._client.post(
@@ -98,15 +89,15 @@ class Messages:
         except anthropic.APIStatusError as error:
             raw = error.response
         except (anthropic.APIError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
-            return errors.connection_trouble(error)
+            return responses.connection_failure(error)
         response = Response.parse(raw.status_code, raw.headers, raw.content)
-        return _read(response.body) if raw.is_success else Outcome(self._classify(response))
+        return _read(response.body) if raw.is_success else CallResult(self._classify(response))
 
-    def _classify(self, response: Response) -> Trouble:
+    def _classify(self, response: Response) -> FailureCause:
         reason = text(response.body, "error", "details", "error_code")
         code: Code | None = None
         if reason.endswith("_spend_limit_reached") or (
-            response.status == 400 and _NO_CREDIT.search(errors.error_words(response))
+            response.status == 400 and _NO_CREDIT.search(responses.error_words(response))
         ):
             code = "quota"
         elif response.status == 400 and _ACCOUNT_BLOCKED.search(reason):
@@ -114,34 +105,34 @@ class Messages:
         elif reason == "request_body_timeout":
             code = "server_error"
         headers = response.headers
-        wait = errors.longest(
-            errors.seconds_until(
+        wait = responses.longest(
+            responses.seconds_until(
                 headers.get(f"anthropic-ratelimit-{unit}-reset", ""), datetime.fromisoformat
             )
             for unit in ("requests", "tokens", "input-tokens", "output-tokens")
             if headers.get(f"anthropic-ratelimit-{unit}-remaining") == "0"
         )
-        trouble = errors.http_trouble(response, self._config.params, code, wait)
+        cause = responses.http_failure(response, self._config.params, code, wait)
         if reason == "inference_geo_required":
-            return replace(trouble, code="bad_parameter", advice=_SET_GEO)
-        return trouble
+            return replace(cause, code="bad_parameter", advice=_SET_GEO)
+        return cause
 
 
-def _read(body: Any) -> Outcome:
+def _read(body: Any) -> CallResult:
     stop = text(body, "stop_reason")
     if not stop:
-        return errors.UNREADABLE
-    result: str | Trouble
+        return responses.UNREADABLE
+    reply: str | FailureCause
     if stop == "end_turn":
         blocks = items(body, "content")
-        result = "".join(text(block, "text") for block in blocks if dig(block, "type") == "text")
+        reply = "".join(text(block, "text") for block in blocks if dig(block, "type") == "text")
     else:
-        result = Trouble(_STOPS.get(stop, "malformed"), "stop reason", stop)
-    return Outcome(result, _tokens(dig(body, "usage")), text(body, "model"))
+        reply = FailureCause(_STOPS.get(stop, "malformed"), "stop reason", stop)
+    return CallResult(reply, _tokens(dig(body, "usage")), text(body, "model"))
 
 
-def _tokens(usage: Any) -> Tokens | None:
+def _tokens(usage: Any) -> TokenCounts | None:
     cached = count(usage, "cache_read_input_tokens")
     written = count(usage, "cache_creation_input_tokens")
     sent = count(usage, "input_tokens") + cached + written
-    return Tokens(sent, count(usage, "output_tokens"), cached, written) if sent else None
+    return TokenCounts(sent, count(usage, "output_tokens"), cached, written) if sent else None

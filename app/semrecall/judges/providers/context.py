@@ -12,9 +12,9 @@ import asyncio
 import math
 from operator import add
 
-from semrecall.judges.failures import Trouble
-from semrecall.judges.prices import Tokens
-from semrecall.judges.providers.base import Outcome
+from semrecall.judges.failures import FailureCause
+from semrecall.judges.prices import TokenCounts
+from semrecall.judges.providers.base import CallResult
 
 _KEPT_FRONT = 32
 """The most that `num_keep`, which is usually 4, is taken to add to half a context."""
@@ -23,7 +23,7 @@ _SMALLEST_CONTEXT = 1000
 _CALLS_PER_SLOT_REGAINED = 50
 
 
-def ollama_cut(tokens: Tokens, context: int | None) -> bool | None:
+def ollama_cut(tokens: TokenCounts, context: int | None) -> bool | None:
     """Whether Ollama dropped part of the prompt. None if only a padded call can tell."""
     if context is None:
         return None
@@ -34,7 +34,7 @@ def ollama_cut(tokens: Tokens, context: int | None) -> bool | None:
     return None if halved or tokens.input in _USUAL_CUTS else False
 
 
-def seems_cut(tokens: Tokens, user: str) -> bool | None:
+def seems_cut(tokens: TokenCounts, user: str) -> bool | None:
     """The same for any other server, which may be a gateway in front of Ollama."""
     unspaced_script = (len(user.encode()) - len(user)) // 8  # a token per four such letters
     if _SMALLEST_CONTEXT <= tokens.input < max(len(user.split()), unspaced_script):
@@ -42,31 +42,31 @@ def seems_cut(tokens: Tokens, user: str) -> bool | None:
     return None if tokens.input in _USUAL_CUTS else False
 
 
-def padding(tokens: Tokens) -> str:
+def padding(tokens: TokenCounts) -> str:
     """A little more than the answer's room: to any tokenizer, a word is at least one token."""
     return " a" * (tokens.output + 4)
 
 
-def settle(outcome: Outcome, tokens: Tokens, padded: Outcome) -> Outcome:
+def settle(call: CallResult, tokens: TokenCounts, padded: CallResult) -> CallResult:
     """If the server counted the padding too, it had room for the whole prompt and the answer."""
-    result, more = outcome.result, padded.tokens
+    reply, more = call.reply, padded.tokens
     if more and more.input:
         if more.input < tokens.input + max(tokens.output, 1):
-            result = cut_prompt(tokens)
-    elif isinstance(padded.result, Trouble):
-        result = padded.result
+            reply = cut_prompt(tokens)
+    elif isinstance(padded.reply, FailureCause):
+        reply = padded.reply
     else:
-        result = Trouble("server_error", "a reply without its token counts")
-    first, second = outcome.cost_usd, padded.cost_usd
-    return outcome._replace(
-        result=result,
-        tokens=more and Tokens(*map(add, tokens, more)),
+        reply = FailureCause("server_error", "a reply without its token counts")
+    first, second = call.cost_usd, padded.cost_usd
+    return call._replace(
+        reply=reply,
+        tokens=more and TokenCounts(*map(add, tokens, more)),
         cost_usd=None if first is None or more is None else first + (second or 0),
     )
 
 
-def cut_prompt(tokens: Tokens) -> Trouble:
-    return Trouble(
+def cut_prompt(tokens: TokenCounts) -> FailureCause:
+    return FailureCause(
         "too_long",
         f"it read {tokens.input} tokens and wrote {tokens.output}",
         advice=(
@@ -99,9 +99,9 @@ class Slots:
         self._limit += 1 / _CALLS_PER_SLOT_REGAINED
         self._freed.set()
 
-    def overflowed(self) -> Trouble:
+    def overflowed(self) -> FailureCause:
         self._limit = 1
-        return Trouble(
+        return FailureCause(
             "server_error",
             "HTTP 500: Context size has been exceeded",
             advice=(

@@ -16,20 +16,11 @@ from pydantic import ValidationError
 
 from semrecall.core.errors import SetupError
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.failures import Code, Trouble
-from semrecall.judges.prices import Tokens
-from semrecall.judges.providers import errors, transport
-from semrecall.judges.providers.base import (
-    NO_KEY,
-    Outcome,
-    Provider,
-    Response,
-    Send,
-    count,
-    dig,
-    items,
-    text,
-)
+from semrecall.judges.failures import Code, FailureCause
+from semrecall.judges.prices import TokenCounts
+from semrecall.judges.providers import responses, transport
+from semrecall.judges.providers.base import NO_KEY, CallResult, Provider, Send
+from semrecall.judges.providers.responses import Response, count, dig, items, text
 
 _NO_QUOTA = re.compile(r"limit: 0\b|credits? (are|is) depleted|spend(ing)? cap")
 _FINISHES: dict[str, Code] = {
@@ -127,7 +118,7 @@ class GenerateContent:
 
     async def _send(
         self, plain: types.GenerateContentConfig, unlogged: types.GenerateContentConfig, user: str
-    ) -> Outcome:
+    ) -> CallResult:
         settings = unlogged if self._asks_not_to_log else plain
         try:
             reply = await self._client.aio.models.generate_content(
@@ -136,23 +127,23 @@ class GenerateContent:
                 config=settings,
             )
         except _StatusError as error:
-            if settings is unlogged and errors.rejects_store(error.response):
+            if settings is unlogged and responses.rejects_store(error.response):
                 self._asks_not_to_log = False
-                return Outcome(Trouble("store_unknown"))
-            return Outcome(self._classify(error.response))
+                return CallResult(FailureCause("store_unknown"))
+            return CallResult(self._classify(error.response))
         except (aiohttp.ClientError, OSError, UnicodeDecodeError) as error:
-            return errors.connection_trouble(error)
+            return responses.connection_failure(error)
         except GoogleAuthError as error:
             passing = isinstance(error, TransportError) or error.retryable
             code: Code = "connection" if passing else "bad_key"
-            return Outcome(Trouble(code, type(error).__name__, str(error)))
+            return CallResult(FailureCause(code, type(error).__name__, str(error)))
         except ValueError as error:  # the SDK sent nothing: this API lacks one of the params
-            return Outcome(Trouble("bad_parameter", message=str(error)))
+            return CallResult(FailureCause("bad_parameter", message=str(error)))
         raw = reply.sdk_http_response
         return _read(Response.parse(200, {}, (raw and raw.body) or "").body)
 
-    def _classify(self, response: Response) -> Trouble:
-        error, words = dig(response.body, "error"), errors.error_words(response)
+    def _classify(self, response: Response) -> FailureCause:
+        error, words = dig(response.body, "error"), responses.error_words(response)
         details = items(error, "details")
         quotas = [text(one, "quotaId") for detail in details for one in items(detail, "violations")]
         code: Code | None = None
@@ -165,8 +156,10 @@ class GenerateContent:
         # A daily limit is worded like a minute's, and may even advertise a short delay.
         elif response.status == 429 and ("PerDay" in "".join(quotas) or _NO_QUOTA.search(words)):
             code = "quota"
-        wait = errors.longest(errors.duration(text(detail, "retryDelay")) for detail in details)
-        return errors.http_trouble(response, self._config.params, code, wait)
+        wait = responses.longest(
+            responses.duration(text(detail, "retryDelay")) for detail in details
+        )
+        return responses.http_failure(response, self._config.params, code, wait)
 
 
 def _api_version(config: JudgeConfig) -> str:
@@ -193,23 +186,23 @@ def _settings(config: JudgeConfig) -> types.GenerateContentConfig:
         ) from None
 
 
-def _read(body: Any) -> Outcome:
+def _read(body: Any) -> CallResult:
     candidate = dig(body, "candidates", 0)
     finish = text(candidate, "finishReason")
-    result: str | Trouble
+    reply: str | FailureCause
     if blocked := text(body, "promptFeedback", "blockReason"):
-        result = Trouble("refused", "block reason", blocked)
+        reply = FailureCause("refused", "block reason", blocked)
     elif not finish:
-        return errors.UNREADABLE
+        return responses.UNREADABLE
     elif finish == "STOP":
         parts = items(candidate, "content", "parts")
-        result = "".join(text(part, "text") for part in parts if not dig(part, "thought"))
+        reply = "".join(text(part, "text") for part in parts if not dig(part, "thought"))
     else:
-        result = Trouble(_FINISHES.get(finish, "refused"), "finish reason", finish)
-    return Outcome(result, _tokens(dig(body, "usageMetadata")), text(body, "modelVersion"))
+        reply = FailureCause(_FINISHES.get(finish, "refused"), "finish reason", finish)
+    return CallResult(reply, _tokens(dig(body, "usageMetadata")), text(body, "modelVersion"))
 
 
-def _tokens(usage: Any) -> Tokens | None:
+def _tokens(usage: Any) -> TokenCounts | None:
     sent = count(usage, "promptTokenCount")
     output = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
-    return Tokens(sent, output, count(usage, "cachedContentTokenCount")) if sent else None
+    return TokenCounts(sent, output, count(usage, "cachedContentTokenCount")) if sent else None

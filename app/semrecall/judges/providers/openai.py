@@ -10,22 +10,11 @@ import httpx2
 import openai
 
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.failures import Code, Trouble
-from semrecall.judges.prices import Tokens
-from semrecall.judges.providers import context, errors, transport
-from semrecall.judges.providers.base import (
-    NO_KEY,
-    NOT_BILLED,
-    Outcome,
-    Provider,
-    Response,
-    Send,
-    count,
-    dig,
-    dollars,
-    items,
-    text,
-)
+from semrecall.judges.failures import Code, FailureCause
+from semrecall.judges.prices import TokenCounts
+from semrecall.judges.providers import context, responses, transport
+from semrecall.judges.providers.base import NO_KEY, NOT_BILLED, CallResult, Provider, Send
+from semrecall.judges.providers.responses import Response, count, dig, dollars, items, text
 
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|_spend_limit_exceeded|_usage_limit_exceeded"
@@ -105,12 +94,12 @@ class ChatCompletions:
     async def aclose(self) -> None:
         await self._client.close()
 
-    async def _send(self, opening: str, user: str) -> Outcome:
+    async def _send(self, opening: str, user: str) -> CallResult:
         cap = self._config.max_output_tokens
-        outcome, body = await self._post(opening, user, cap)
-        tokens = outcome.tokens
-        if not self._compatible or isinstance(outcome.result, Trouble) or tokens is None:
-            return outcome
+        call, body = await self._post(opening, user, cap)
+        tokens = call.tokens
+        if not self._compatible or isinstance(call.reply, FailureCause) or tokens is None:
+            return call
         # Ollama's cloud tells no context and is billed, so it is treated like any other server.
         in_cloud = self._config.is_under("ollama.com") or self._model.endswith("cloud")
         if text(body, "system_fingerprint") == "fp_ollama" and not in_cloud:
@@ -119,8 +108,8 @@ class ChatCompletions:
             cut = context.seems_cut(tokens, user)
         if cut is None:
             padded, _ = await self._post(opening, user + context.padding(tokens), cap)
-            return context.settle(outcome, tokens, padded)
-        return outcome._replace(result=context.cut_prompt(tokens)) if cut else outcome
+            return context.settle(call, tokens, padded)
+        return call._replace(reply=context.cut_prompt(tokens)) if cut else call
 
     async def _ollama_context(self) -> int | None:
         """Asked each time, as a restart or another client can change it."""
@@ -135,7 +124,7 @@ class ChatCompletions:
                 return count(loaded, "context_length") or None
         return None
 
-    async def _post(self, opening: str, user: str, cap: int) -> tuple[Outcome, Any]:
+    async def _post(self, opening: str, user: str, cap: int) -> tuple[CallResult, Any]:
         """What came of one request, and the reply's body."""
         async with self._slots:
             adaptable: dict[str, Any] = {self._cap_field: cap}
@@ -149,54 +138,54 @@ class ChatCompletions:
             except openai.APIStatusError as error:
                 raw = error.response
             except _CLIENT_ERRORS as error:
-                return errors.connection_trouble(error), None
+                return responses.connection_failure(error), None
         response = Response.parse(raw.status_code, raw.headers, raw.content)
-        outcome = self._read(response) if raw.is_success else self._refused(response, adaptable)
-        return outcome, response.body
+        call = self._read(response) if raw.is_success else self._refused(response, adaptable)
+        return call, response.body
 
-    def _refused(self, response: Response, sent: dict[str, Any]) -> Outcome:
-        if "store" in sent and errors.rejects_store(response):
+    def _refused(self, response: Response, sent: dict[str, Any]) -> CallResult:
+        if "store" in sent and responses.rejects_store(response):
             self._asks_not_to_log = False
-            return Outcome(Trouble("store_unknown"))
+            return CallResult(FailureCause("store_unknown"))
         if "max_tokens" in sent and _wants_newer_cap(response):
             self._cap_field = "max_completion_tokens"
-            return Outcome(Trouble("cap_renamed"))
-        trouble = self._classify(response)
-        return Outcome(trouble, None if trouble.code == "cut_off" else NOT_BILLED)
+            return CallResult(FailureCause("cap_renamed"))
+        cause = self._classify(response)
+        return CallResult(cause, None if cause.code == "cut_off" else NOT_BILLED)
 
-    def _read(self, response: Response) -> Outcome:
+    def _read(self, response: Response) -> CallResult:
         body = response.body
         choice, tokens = dig(body, "choices", 0), _tokens(dig(body, "usage"))
         finish = text(choice, "finish_reason")
-        result: str | Trouble
+        reply: str | FailureCause
         if error := dig(body, "error") or dig(choice, "error"):
             # OpenRouter has already sent 200 when the model behind it fails.
             status = count(error, "code") or 500
-            result = self._classify(Response(status, response.headers, {"error": error}))
-            if tokens is None and status < 500 and result.code != "cut_off":
+            reply = self._classify(Response(status, response.headers, {"error": error}))
+            if tokens is None and status < 500 and reply.code != "cut_off":
                 tokens = NOT_BILLED
         elif not isinstance(choice, dict):
-            return errors.UNREADABLE
+            return responses.UNREADABLE
         elif finish == "content_filter" or dig(choice, "message", "refusal"):
-            result = Trouble(
+            reply = FailureCause(
                 "refused", "content filter" if finish == "content_filter" else "refusal"
             )
         elif finish == "length":
-            result = Trouble("cut_off", "finish reason length")
+            reply = FailureCause("cut_off", "finish reason length")
         elif finish in ("error", "abort", "insufficient_system_resource"):
-            result = Trouble("server_error", f"finish reason {finish}")
+            reply = FailureCause("server_error", f"finish reason {finish}")
         else:
             content = dig(choice, "message", "content")
-            result = text(content) or "".join(text(part, "text") for part in items(content))
+            reply = text(content) or "".join(text(part, "text") for part in items(content))
         model, tier = text(body, "model"), text(body, "service_tier")
-        return Outcome(result, tokens, model, tier, _charge(dig(body, "usage")))
+        return CallResult(reply, tokens, model, tier, _charge(dig(body, "usage")))
 
-    def _classify(self, response: Response) -> Trouble:
+    def _classify(self, response: Response) -> FailureCause:
         metadata = dig(response.body, "error", "metadata")
         upstream = dig(metadata, "raw")
         if upstream:
             response = _unwrapped(response, upstream)
-        status, words = response.status, errors.error_words(response)
+        status, words = response.status, responses.error_words(response)
         flagged = dig(metadata, "reasons") or "flagged" in words
         code: Code | None = None
         if status == 500 and "context size has been exceeded" in words:
@@ -212,16 +201,16 @@ class ChatCompletions:
             code = "too_long"  # more than a whole minute's tokens, so waiting cannot help
         elif (status == 400 and _FILTERED.search(words)) or (status == 403 and flagged):
             code = "refused"
-        wait = errors.longest(
-            errors.duration(response.headers.get(f"x-ratelimit-reset-{unit}", ""))
+        wait = responses.longest(
+            responses.duration(response.headers.get(f"x-ratelimit-reset-{unit}", ""))
             for unit in ("requests", "tokens")
             if response.headers.get(f"x-ratelimit-remaining-{unit}") == "0"
         )
-        trouble = errors.http_trouble(response, self._config.params, code, wait)
+        cause = responses.http_failure(response, self._config.params, code, wait)
         sent_schema = self._config.response_format != "json_object"
-        if trouble.code == "bad_parameter" and sent_schema and _NO_SCHEMAS.search(words):
-            return replace(trouble, advice=_USE_JSON_OBJECT)
-        return trouble
+        if cause.code == "bad_parameter" and sent_schema and _NO_SCHEMAS.search(words):
+            return replace(cause, advice=_USE_JSON_OBJECT)
+        return cause
 
 
 def _unwrapped(response: Response, upstream: Any) -> Response:
@@ -232,11 +221,11 @@ def _unwrapped(response: Response, upstream: Any) -> Response:
 
 
 def _wants_newer_cap(response: Response) -> bool:
-    words = errors.error_words(response)
+    words = responses.error_words(response)
     return response.status == 400 and "max_tokens" in words and "unsupported" in words
 
 
-def _tokens(usage: Any) -> Tokens | None:
+def _tokens(usage: Any) -> TokenCounts | None:
     sent = count(usage, "prompt_tokens")
     if not sent:
         return None
@@ -245,7 +234,7 @@ def _tokens(usage: Any) -> Tokens | None:
     reasoning = count(usage, "completion_tokens_details", "reasoning_tokens")
     if reasoning > output:
         output += reasoning
-    return Tokens(
+    return TokenCounts(
         sent,
         max(output, count(usage, "total_tokens") - sent),
         count(usage, "prompt_tokens_details", "cached_tokens"),

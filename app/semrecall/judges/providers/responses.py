@@ -1,17 +1,18 @@
-"""The reading of errors that providers have in common. Each provider's exceptions come first."""
+"""Reads a response, and the errors that providers share. A provider's own rules come first."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 from pydantic.alias_generators import to_snake
 
-from semrecall.judges.failures import Code, Trouble
-from semrecall.judges.providers.base import NOT_BILLED, Outcome, Response, text
+from semrecall.judges.failures import Code, FailureCause
+from semrecall.judges.providers.base import NOT_BILLED, CallResult
 
 _BY_STATUS: dict[int, Code] = {
     401: "bad_key",
@@ -47,7 +48,53 @@ _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|h|m|s|$)")
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 _LONGEST_WAIT = 86_400.0
 
-UNREADABLE = Outcome(Trouble("server_error", "HTTP 200 without a reply in it"), tokens=None)
+UNREADABLE = CallResult(FailureCause("server_error", "HTTP 200 without a reply in it"), tokens=None)
+
+
+class Response(NamedTuple):
+    """Any server may send any shape, so the body is read through `dig` and its kin below."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: Any
+
+    @classmethod
+    def parse(cls, status: int, headers: Mapping[str, str], content: str | bytes) -> "Response":
+        text = content if isinstance(content, str) else content.decode(errors="replace")
+        try:
+            return cls(status, headers, json.loads(text))
+        except (ValueError, RecursionError):
+            return cls(status, headers, text)
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at that path, or None."""
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def text(value: Any, *path: str | int) -> str:
+    found = dig(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def items(value: Any, *path: str | int) -> list[Any]:
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def dollars(value: Any, *path: str | int) -> float | None:
+    found = dig(value, *path)
+    return float(found) if type(found) in (int, float) and 0 <= found < 1e6 else None
+
+
+def count(value: Any, *path: str | int) -> int:
+    found = dig(value, *path)
+    return int(found) if isinstance(found, int | float) and 0 < found < 100_000_000 else 0
 
 
 def error_words(response: Response) -> str:
@@ -64,12 +111,12 @@ def rejects_store(response: Response) -> bool:
     return bool(_NAMES_STORE.search(said) and _UNKNOWN_FIELD.search(said))
 
 
-def http_trouble(
+def http_failure(
     response: Response,
     params: Mapping[str, Any],
     code: Code | None = None,
     wait: float | None = None,
-) -> Trouble:
+) -> FailureCause:
     """`code` and `wait` are what the provider's own rules made of the response, if anything."""
     code = code or _usual_code(response, params)
     asked = _retry_after(response.headers)
@@ -77,16 +124,16 @@ def http_trouble(
         asked = wait
     if asked is not None:
         asked = min(max(asked, 0.0), _LONGEST_WAIT)
-    return Trouble(code, f"HTTP {response.status}", _message(response.body), asked)
+    return FailureCause(code, f"HTTP {response.status}", _message(response.body), asked)
 
 
-def connection_trouble(error: BaseException) -> Outcome:
+def connection_failure(error: BaseException) -> CallResult:
     """The SDKs wrap aiohttp's exceptions, and report a dropped connection as a timeout."""
     while error.__cause__ and not isinstance(error, aiohttp.ClientError):
         error = error.__cause__
     never_sent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-    trouble = Trouble("connection", type(error).__name__, str(error) if never_sent else "")
-    return Outcome(trouble, NOT_BILLED if never_sent else None)
+    cause = FailureCause("connection", type(error).__name__, str(error) if never_sent else "")
+    return CallResult(cause, NOT_BILLED if never_sent else None)
 
 
 def duration(value: str) -> float | None:
