@@ -11,8 +11,8 @@ from uuid import UUID
 
 import pytest
 
-from semrecall.client import tables
 from semrecall.core.data.answers import Failure, Grade, Remedy, Usage
+from semrecall.render.printing import tables
 from semrecall.services.batches import progress
 from semrecall.worker.job import PROBE
 from tests.harness import counts, eventually, queries
@@ -183,7 +183,7 @@ async def test_progress_tells_the_rate_that_the_provider_allows(service, provide
         return re.match(r"held to about (9|10|11) calls a second by", said) and batch
 
     batch = await eventually(near_the_limit)
-    assert f"a: {batch.judges['a'].held_back}" in tables.batch(batch, 1).notes
+    assert f"a: {batch.judges['a'].held_back}" in tables(batch)[0].notes
     page = await service.client.get("/")
     assert re.search(r"a is held .* by the provider&#39;s rate limit", page.text)
 
