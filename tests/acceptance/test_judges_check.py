@@ -76,7 +76,7 @@ def test_check_reads_a_file_and_stops_at_its_cap(provider, database_url, tmp_pat
         return semrecall("judges", "check", *arguments, cwd=tmp_path, database_url=database_url)
 
     stopped = check("--max-cost-usd", 0.007)
-    assert (stopped.returncode, "--max-cost-usd" in stopped.stderr) == (1, True)
+    assert (stopped.returncode, "--max-cost-usd" in stopped.stderr) == (6, True)
     assert 30 < len(provider.calls) <= 0.007 / CALL_COST
     table = check().stdout
     assert "30 pairs of 3 queries" in table

@@ -53,7 +53,7 @@ def test_columns_line_up_and_a_null_is_a_dash_with_its_reason():
         "------  -----",
         "日本語  0.500",
         "x           –",
-        "– Mean: it is unknown.",
+        "– Mean (x): it is unknown.",
     ]
 
 
@@ -88,3 +88,9 @@ def test_a_result_prints_in_a_process_that_only_unpickled_it():
         [sys.executable, "-c", script], input=pickle.dumps(result), capture_output=True, check=True
     )
     assert done.stdout.decode() == ascii(result) + "\n"
+
+
+def test_reason_for_a_dash_names_its_row_if_other_rows_have_a_figure():
+    rows = [["All", "1.000"], ["SN = 0", Null("no semantic neighbor")]]
+    notes = Table("", ["Group", "Semantic"], rows).printable()[2]
+    assert notes == ["– Semantic (SN = 0): no semantic neighbor."]

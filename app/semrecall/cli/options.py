@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from semrecall.cli.output import Exit, say
-from semrecall.core.errors import InvalidInputError, NotFoundError, SemrecallError
+from semrecall.core.errors import STOPPED, InvalidInputError, NotFoundError, SemrecallError
 
 _T = TypeVar("_T")
 
@@ -90,6 +90,8 @@ def reporting_errors() -> Iterator[None]:
         yield
     except SemrecallError as error:
         say(*f"semrecall: {error}".split("\n"))
+        if error.code == STOPPED:
+            raise typer.Exit(Exit.STOPPED) from None
         bad_input = isinstance(error, InvalidInputError | NotFoundError)
         raise typer.Exit(Exit.BAD_INPUT if bad_input else Exit.TROUBLE) from None
 

@@ -53,3 +53,5 @@ class BusyError(ServiceError):
 HTTP_STATUS = {InvalidInputError: 422, NotFoundError: 404, ConflictError: 409}
 TOO_LARGE = "too_large"
 """The code of a request that would pass in smaller parts."""
+STOPPED = "stopped"
+"""The code of work that a cap or a paused judge has ended early."""

@@ -71,7 +71,8 @@ FAILURES: dict[Code, tuple[Remedy, str]] = {
     ),
     "bad_key": (
         Remedy.PAUSE_JUDGE,
-        "The credentials are missing or were not accepted. Correct them and restart.",
+        "The credentials are missing or were not accepted. Correct them and resume; a server or "
+        "worker needs a restart first.",
     ),
     "forbidden": (
         Remedy.PAUSE_JUDGE,

@@ -46,9 +46,11 @@ class Table:
                     columns.setdefault(name, {}).setdefault(cell.reason, []).append(row[0])
         places: dict[str, list[str]] = {}
         for name, reasons in columns.items():
+            column = (row[self.header.index(name)] for row in self.rows)
+            mixed = len(reasons) > 1 or any(cell and isinstance(cell, str) for cell in column)
             for why, labels in reasons.items():
                 rows = listing([str(label).strip() for label in labels], 3)
-                places.setdefault(why, []).append(f"{name} ({rows})" if len(reasons) > 1 else name)
+                places.setdefault(why, []).append(f"{name} ({rows})" if mixed else name)
         notes = [f"{DASH} {', '.join(names)}: {why}." for why, names in places.items()]
         cells = [
             [DASH if isinstance(cell, Null) else visible(cell) for cell in row]

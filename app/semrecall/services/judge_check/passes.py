@@ -16,8 +16,9 @@ import numpy as np
 from semrecall.config import Config
 from semrecall.core.data.answers import Usage
 from semrecall.core.data.votes import MISSING, Grades
-from semrecall.core.errors import ConflictError
+from semrecall.core.errors import STOPPED, ConflictError
 from semrecall.core.review.judge_check import JudgeCheck, JudgeFindings, against_humans, mean, shift
+from semrecall.core.wording import dollars
 from semrecall.judges.config import JudgeConfig
 from semrecall.schemas.batches import Batch, BatchRequest, Caps
 from semrecall.schemas.candidates import PostedCandidate, PostedQuery
@@ -83,9 +84,9 @@ async def run_trial(context: Context, sample: PairSample, caps: Caps, show: Show
     """The context's configuration must come from `with_variants`."""
     passes = _Passes(context, sample, caps, show)
     judges = {name: await _try(name, sample, passes) for name in context.config.panel}
-    costs = [batch.cost_usd for batch in passes.batches if batch.cost_usd is not None]
-    cost = sum(costs) if len(costs) == len(passes.batches) else None
-    return JudgeCheck(len(sample.humans), len(sample.queries), sample.rubric.name, judges, cost)
+    return JudgeCheck(
+        len(sample.humans), len(sample.queries), sample.rubric.name, judges, passes.cost_usd
+    )
 
 
 async def _try(name: str, sample: PairSample, passes: "_Passes") -> JudgeFindings:
@@ -165,6 +166,11 @@ class _Passes:
         self.batches: list[Batch] = []
         self._sample, self._caps, self._show = sample, caps, show
 
+    @property
+    def cost_usd(self) -> float | None:
+        costs = [batch.cost_usd for batch in self.batches if batch.cost_usd is not None]
+        return sum(costs) if len(costs) == len(self.batches) else None
+
     async def grade(
         self, judge: str, passages: _Passages, altered: bool = False
     ) -> tuple[Grades, float | None]:
@@ -208,4 +214,8 @@ class _Passes:
         if not batch.ended:
             causes = (_STOPPED.get(it.pause_code, it.paused) for it in batch.judges.values())
             cause = " ".join(filter(None, causes)) or "It was interrupted."
-            raise ConflictError(f"the check stopped. {cause} Run it again to go on from here")
+            raise ConflictError(
+                f"the check stopped ({dollars(self.cost_usd)} so far). {cause} Run it again to go "
+                f"on from here; what it bought is in the cache",
+                code=STOPPED,
+            )
