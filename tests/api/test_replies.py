@@ -8,7 +8,7 @@ import pytest
 
 from semrecall.api.app import create_app
 from semrecall.schemas.metrics import MetricsRequest
-from semrecall.services.reports.figures import plain_metrics
+from semrecall.services.reports import plain_metrics
 from tests.harness import queries
 
 

@@ -4,6 +4,7 @@ import asyncio
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 
@@ -12,7 +13,8 @@ from semrecall.api.middleware import Observed, under_prefix
 from semrecall.api.problems import handle_errors
 from semrecall.api.routes import batches, cache, datasets, labels, operations, reports, review
 from semrecall.services.context import Context
-from semrecall.web.site import add_pages
+from semrecall.web import routes as pages
+from semrecall.web.rendering import STATIC
 
 _DESCRIPTION = """
 Post queries with their top-k candidates. LLM judges label each pair once, and you read semantic
@@ -39,8 +41,9 @@ def create_app(context: Context) -> FastAPI:
     if public_url := context.settings.public_url:
         app.add_middleware(under_prefix, prefix=(public_url.path or "").rstrip("/"))
     handle_errors(app)
-    for module in (batches, labels, review, reports, datasets, cache, operations):
+    for module in (batches, labels, review, reports, datasets, cache, operations, pages):
         app.include_router(module.router)
     app.include_router(operations.open_router)
-    add_pages(app)
+    app.include_router(pages.open_router)
+    app.mount("/static", StaticFiles(directory=STATIC), "static")
     return app

@@ -11,6 +11,7 @@ from semrecall.access import READ_ONLY_KEY, bearer_key, keys, why_foreign
 from semrecall.api.bodies import parse_body, read_body
 from semrecall.api.problems import RESPONSES
 from semrecall.schemas.values import Text
+from semrecall.services.paging import Paging
 from semrecall.settings import Settings
 from semrecall.web.routing import Service as Service
 
@@ -80,9 +81,14 @@ def new_router(prefix: str, tag: str) -> APIRouter:
     )
 
 
+async def _paging(
+    cursor: Annotated[Text | None, Query(description="The `next` of the page before.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Paging:
+    return Paging(cursor, limit)
+
+
 Wait = Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for the end.")]
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Cursor = Annotated[Text | None, Query(description="The `next` of the page before.")]
 AtRevision = Annotated[int | None, Query(ge=1, lt=2**31, description="By default the latest.")]
 Details = Annotated[bool, Query(description="Add each label's model, tokens, cost and time.")]
-DEFAULT_LIMIT = 100
+PageWanted = Annotated[Paging, Depends(_paging)]

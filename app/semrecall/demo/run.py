@@ -12,11 +12,11 @@ from semrecall.schemas.metrics import (
     DatasetMetricsRequest,
     RunRequest,
 )
+from semrecall.services import reports
 from semrecall.services.batches import progress
 from semrecall.services.batches.submit import submit
 from semrecall.services.context import Context
 from semrecall.services.datasets import runs
-from semrecall.services.reports import figures
 
 DATASET = "demo-handbook"
 
@@ -47,8 +47,8 @@ async def run_demo(context: Context, searched: Searched, show: Callable[[Batch],
     asked = DatasetMetricsRequest(run=_run_name(searched.probes), per_query=True)
     return Outcome(
         batch,
-        await figures.dataset_agreement(context, DATASET, None, None),
-        await figures.dataset_metrics(context, DATASET, asked),
+        await reports.dataset_agreement(context, DATASET, None, None),
+        await reports.dataset_metrics(context, DATASET, asked),
     )
 
 

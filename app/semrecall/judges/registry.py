@@ -1,18 +1,31 @@
-"""Opens a configured judge, importing only the SDK that it needs."""
+"""What the service asks of a judge, and opening one with only the SDK that it needs."""
 
 import asyncio
 import os
 import threading
+from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
+from typing import Protocol
 
+from semrecall.core.data.answers import Answer, Pair
+from semrecall.core.data.rubric import Rubric
 from semrecall.core.errors import SetupError
 from semrecall.judges import prices
-from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.hosted import HostedJudge
 
 _LOADING = threading.Lock()  # the SDKs share modules that import each other
+
+
+class Judge(Protocol):
+    async def ask(self, pairs: Sequence[Pair], rubric: Rubric) -> list[Answer]:
+        """One attempt at up to `pack` pairs of one query, which share its usage.
+
+        Called many times at once. What goes wrong is a `Failure`, never an exception.
+        """
+
+    async def aclose(self) -> None: ...
 
 
 async def open_judge(config: JudgeConfig) -> Judge:

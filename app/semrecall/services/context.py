@@ -8,7 +8,10 @@ from dataclasses import dataclass, field, replace
 from semrecall.config import Config
 from semrecall.core.consensus.learned import Rule
 from semrecall.settings import Settings
-from semrecall.store.postgres.database import Database, open_database
+from semrecall.store.datasets import datasets
+from semrecall.store.datasets.datasets import Dataset
+from semrecall.store.postgres import locks
+from semrecall.store.postgres.database import Connection, Database, open_database
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,19 @@ class Context:
 
     def for_request(self) -> "Context":
         return replace(self, database=self.database.for_request(self.settings.max_wait_seconds))
+
+    @asynccontextmanager
+    async def reading(self, name: str) -> AsyncIterator[tuple[Connection, Dataset]]:
+        """A snapshot, and the dataset of that name in it."""
+        async with self.database.snapshot() as connection:
+            yield connection, await datasets.get(connection, name)
+
+    @asynccontextmanager
+    async def changing(self, name: str) -> AsyncIterator[tuple[Connection, Dataset]]:
+        """A transaction that holds the dataset's lock. Not for one that needs the cache's first."""
+        async with self.database.transaction(name) as connection:
+            await locks.lock_dataset(connection, name)
+            yield connection, await datasets.get(connection, name)
 
     @asynccontextmanager
     async def for_worker(self) -> AsyncIterator["Context"]:

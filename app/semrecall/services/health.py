@@ -7,14 +7,12 @@ from semrecall.store import monitoring
 from semrecall.store.monitoring import Figures
 from semrecall.store.postgres.database import DATABASE_ERRORS, is_disk_full, is_outage
 
-__all__ = ["Figures", "describe_outage", "find_trouble", "read_figures"]
-
 _PATIENCE_SECONDS = 5
 _UNAVAILABLE = "the database is unavailable; try again"
 _FULL = "the database's disk is full; free some space and try again"
 
 
-async def find_trouble(context: Context) -> str | None:
+async def find_outage(context: Context) -> str | None:
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             return _FULL if await context.database.is_full() else None

@@ -2,24 +2,32 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from semrecall.core.errors import InvalidInputError
 from semrecall.schemas.values import Page
 
+BAD_CURSOR = "cursor must be the `next` of an earlier page of this list"
 _T = TypeVar("_T")
 
 
-def position(cursor: str | None, parts: int) -> tuple[int, ...]:
-    """All zero for the first page."""
-    if not cursor:
-        return (0,) * parts
-    if not re.fullmatch(r"\.".join(["[0-9]{1,18}"] * parts), cursor):
-        raise InvalidInputError("cursor must be the `next` of an earlier page of this list")
-    return tuple(map(int, cursor.split(".")))
+@dataclass(frozen=True)
+class Paging:
+    """Which page of a list is wanted."""
 
+    cursor: str | None
+    limit: int
 
-def page(items: list[_T], positions: Sequence[tuple[int, ...]], limit: int) -> Page[_T]:
-    """Give it more than `limit` items if there is a further page."""
-    more = len(items) > limit
-    return Page(items[:limit], ".".join(map(str, positions[limit - 1])) if more else None)
+    def position(self, parts: int) -> tuple[int, ...]:
+        """All zero for the first page."""
+        if not self.cursor:
+            return (0,) * parts
+        if not re.fullmatch(r"\.".join(["[0-9]{1,18}"] * parts), self.cursor):
+            raise InvalidInputError(BAD_CURSOR)
+        return tuple(map(int, self.cursor.split(".")))
+
+    def page(self, items: list[_T], positions: Sequence[tuple[int, ...]]) -> Page[_T]:
+        """Give it more than `limit` items if there is a further page."""
+        last = positions[self.limit - 1] if len(items) > self.limit else None
+        return Page(items[: self.limit], ".".join(map(str, last)) if last else None)

@@ -1,7 +1,7 @@
 """Deleting a dataset, which can be undone, and purging it, which cannot."""
 
 from semrecall.core.errors import ConflictError, NotFoundError
-from semrecall.schemas.datasets import DatasetSummary, Kept, PurgeReport, Removed
+from semrecall.schemas.datasets import DatasetSummary, PurgeReport
 from semrecall.services.batches import stopping
 from semrecall.services.context import Context
 from semrecall.services.datasets.summaries import summarise
@@ -14,12 +14,10 @@ from semrecall.store.queue import batches, counters
 
 async def archive(context: Context, name: str) -> DatasetSummary:
     """Hides the dataset, frees its name and stops its batches. Nothing stored is lost."""
-    async with context.database.transaction(name) as connection:
-        await locks.lock_dataset(connection, name)
-        dataset = await datasets.set_archived(
-            connection, await datasets.get(connection, name), True
+    async with context.changing(name) as (connection, dataset):
+        summary = await summarise(
+            connection, await datasets.set_archived(connection, dataset, True)
         )
-        summary = await summarise(connection, dataset)
         running = [batch.id for batch in await batches.unsettled_in(connection, [dataset.id])]
         shares = await counters.read(connection, running)
         await lanes.lock_lanes(connection, [share.entrypoint for share in shares])
@@ -50,8 +48,7 @@ async def purge_dataset(context: Context, name: str) -> PurgeReport:
         if not ids:
             raise NotFoundError(f"no dataset is named {name!r}")
         await _halt_judging(connection, ids)
-        gone, kept, imported = await purge.datasets(connection, ids)
-    return PurgeReport(Removed(gone.texts, gone.labels, imported, len(ids)), Kept(**vars(kept)))
+        return await purge.datasets(connection, ids)
 
 
 async def purge_loose_texts(context: Context) -> PurgeReport:
@@ -59,8 +56,7 @@ async def purge_loose_texts(context: Context) -> PurgeReport:
     async with context.database.transaction() as connection:
         await locks.lock_cache(connection, to_purge=True)
         await _halt_judging(connection, None)
-        gone, kept = await purge.outside_datasets(connection)
-    return PurgeReport(Removed(**vars(gone)), Kept(**vars(kept)))
+        return await purge.outside_datasets(connection)
 
 
 async def _halt_judging(connection: Connection, dataset_ids: list[int] | None) -> None:

@@ -1,17 +1,11 @@
 """Removal for good. The caller holds the cache's lock and every lane's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
+from semrecall.schemas.datasets import Kept, PurgeReport, Removed
 from semrecall.store.cache.labels import KEYS, LabelKey, key_columns
 from semrecall.store.postgres.database import Connection, sql
-
-
-@dataclass(frozen=True)
-class Amounts:
-    texts: int
-    labels: int
-
 
 _CANDIDATES = """
     SELECT query_hash, passage_hash FROM candidate_lists, unnest(passage_hashes) AS passage_hash"""
@@ -22,8 +16,8 @@ _IN_USE = f"""
     UNION ALL SELECT query_hash, passage_hash FROM backlog, unnest(passage_hashes) passage_hash"""
 
 
-async def datasets(connection: Connection, ids: Sequence[int]) -> tuple[Amounts, Amounts, int]:
-    """Remove datasets. Returns what went, what stayed for others, and the imported labels gone."""
+async def datasets(connection: Connection, ids: Sequence[int]) -> PurgeReport:
+    """Remove datasets, with the texts and labels that no other uses."""
     await _mark(connection, f"{_CANDIDATES} WHERE dataset_id = ANY(:ids)", ids=ids)
     await sql(
         connection,
@@ -39,11 +33,14 @@ async def datasets(connection: Connection, ids: Sequence[int]) -> tuple[Amounts,
         ids=ids,
     )
     await sql(connection, "DELETE FROM datasets WHERE id = ANY(:ids)", ids=ids)
-    return *await _sweep(connection), imported
+    swept = await _sweep(connection)
+    return PurgeReport(
+        replace(swept.removed, imported_labels=imported, datasets=len(ids)), swept.kept
+    )
 
 
-async def outside_datasets(connection: Connection) -> tuple[Amounts, Amounts]:
-    """Remove whatever no dataset uses, but for an imported cache. Returns what went and stayed."""
+async def outside_datasets(connection: Connection) -> PurgeReport:
+    """Remove whatever no dataset uses, but for an imported cache."""
     await sql(connection, "DELETE FROM batches WHERE dataset_id IS NULL")
     await _mark(
         connection,
@@ -86,7 +83,7 @@ async def _mark(connection: Connection, pairs: str, **values: object) -> None:
     )
 
 
-async def _sweep(connection: Connection, spared: str = "false") -> tuple[Amounts, Amounts]:
+async def _sweep(connection: Connection, spared: str = "false") -> PurgeReport:
     # Led by `judges`, so that the labels' primary key serves.
     marked = """(judge_id, query_hash, passage_hash) IN (
         SELECT id, query_hash, passage_hash FROM judges, doomed_pairs)"""
@@ -111,7 +108,7 @@ async def _sweep(connection: Connection, spared: str = "false") -> tuple[Amounts
         connection, "DELETE FROM texts WHERE hash IN (SELECT hash FROM doomed_texts) RETURNING 1"
     )
     await _unused_judges(connection)
-    return Amounts(texts, labels), Amounts(all_texts - texts, all_labels - labels)
+    return PurgeReport(Removed(texts, labels), Kept(all_texts - texts, all_labels - labels))
 
 
 async def _unused_judges(connection: Connection) -> None:

@@ -2,11 +2,14 @@
 
 import asyncio
 import shlex
+from base64 import b64encode
+from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from semrecall.core.wording import dollars, listing, percent
 from semrecall.render.analysis import analysis_tables
@@ -14,6 +17,9 @@ from semrecall.render.review import accuracy_table
 from semrecall.render.runs import comparison_tables
 from semrecall.render.table import NO_TAG
 from semrecall.schemas.batches import describe_caps
+from semrecall.schemas.pages import ReportChoice
+from semrecall.services.context import Context
+from semrecall.services.pages.recalls import read_report
 from semrecall.web import figures, plots
 
 STATIC = Path(__file__).with_name("static")
@@ -22,6 +28,22 @@ STATIC = Path(__file__).with_name("static")
 async def render(template: str, **values: object) -> str:
     """Aside, so that a long page does not hold up the worker."""
     return await asyncio.to_thread(lambda: _environment().get_template(template).render(values))
+
+
+async def report_html(context: Context, name: str, choice: ReportChoice) -> str:
+    """A dataset's pages as one file, with no link, form or script."""
+    recalls, agreement = await read_report(context, name, choice)
+    style = (STATIC / "style.css").read_text(encoding="utf-8")
+    return await render(
+        "report.html",
+        links=None,
+        recalls=recalls,
+        agreement=agreement,
+        made_at=datetime.now(UTC),
+        choice=choice,
+        style=Markup(style),
+        style_hash=b64encode(sha256(style.encode()).digest()).decode(),
+    )
 
 
 def warm_up() -> None:

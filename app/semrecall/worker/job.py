@@ -10,9 +10,9 @@ from typing import TypeGuard, TypeVar
 from semrecall.core.data.answers import Answer, Failure, Grade, Pair, Remedy, Usage
 from semrecall.core.data.rubric import Rubric
 from semrecall.judges import pieces, prices
-from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.packs import Pack, is_long_wait
+from semrecall.judges.registry import Judge
 from semrecall.judges.retry import FAULT_ATTEMPTS, is_fault
 from semrecall.store.cache.labels import LabelKey
 from semrecall.store.cache.pieces import Piece

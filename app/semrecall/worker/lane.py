@@ -14,10 +14,10 @@ from uuid import UUID
 
 from semrecall.core.data.answers import Grade
 from semrecall.core.data.rubric import Rubric
-from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.fingerprint import entrypoint
 from semrecall.judges.pieces import split
+from semrecall.judges.registry import Judge
 from semrecall.services.context import Context
 from semrecall.store import lanes
 from semrecall.store.cache import judges, pieces

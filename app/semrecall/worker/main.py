@@ -10,10 +10,9 @@ from uuid import UUID, uuid4
 from semrecall.core.data.answers import Answer, Failure, Pair, Remedy
 from semrecall.core.data.rubric import Rubric
 from semrecall.core.errors import ServiceError, SetupError
-from semrecall.judges.base import Judge
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.fingerprint import entrypoint
-from semrecall.judges.registry import open_judge
+from semrecall.judges.registry import Judge, open_judge
 from semrecall.services.context import Context
 from semrecall.store import lanes
 from semrecall.store.postgres.database import DATABASE_ERRORS

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from semrecall.schemas.metrics import DatasetMetricsRequest
+from semrecall.services import reports
 from semrecall.services.labels import loading
-from semrecall.services.reports import figures
 from tests.harness import queries
 from tests.services.test_review import REVIEW, give, review, sampled, take, undo
 
@@ -141,8 +141,8 @@ async def test_only_blind_random_answers_measure_the_judges_and_purge_removes_th
 
 async def test_printed_reports_show_the_figures_or_why_there_are_none(api):
     async def printed():
-        scored = await figures.dataset_metrics(api.context, "d", DatasetMetricsRequest(run=RUN))
-        agreed = await figures.dataset_agreement(api.context, "d", None, None)
+        scored = await reports.dataset_metrics(api.context, "d", DatasetMetricsRequest(run=RUN))
+        agreed = await reports.dataset_agreement(api.context, "d", None, None)
         return scored, f"{scored}\n{agreed}"
 
     assert (await printed())[1].count("no random sample") == 2

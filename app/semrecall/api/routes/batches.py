@@ -5,7 +5,7 @@ from fastapi import Depends, Header, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from semrecall.api import examples
-from semrecall.api.routing import DEFAULT_LIMIT, Cursor, Limit, Service, Wait, new_router
+from semrecall.api.routing import PageWanted, Service, Wait, new_router
 from semrecall.schemas.batches import Batch, BatchEstimate, BatchRequest, ResumeRequest
 from semrecall.schemas.metrics import DatasetAgreement
 from semrecall.schemas.values import Name, Page
@@ -50,13 +50,10 @@ async def post_batch(
 
 @router.get("")
 async def list_batches(
-    service: Service,
-    dataset: Annotated[Name | None, Query()] = None,
-    cursor: Cursor = None,
-    limit: Limit = DEFAULT_LIMIT,
+    service: Service, paging: PageWanted, dataset: Annotated[Name | None, Query()] = None
 ) -> Page[Batch]:
     """The latest first."""
-    return await progress.list_batches(service, dataset, cursor, limit)
+    return await progress.list_batches(service, dataset, paging)
 
 
 @router.get("/{batch_id}")

@@ -4,7 +4,7 @@ from typing import Annotated
 from fastapi import Query
 
 from semrecall.api import examples
-from semrecall.api.routing import DEFAULT_LIMIT, Cursor, Limit, Service, new_router
+from semrecall.api.routing import PageWanted, Service, new_router
 from semrecall.core.data.rubric import BINARY
 from semrecall.core.data.text import text_hash
 from semrecall.judges.fingerprint import keys_of
@@ -40,14 +40,13 @@ _EXAMPLE = {
 @router.get("")
 async def export_cache(
     service: Service,
+    paging: PageWanted,
     judge: Annotated[
         Text | None, Query(description="A configured name, a model or a fingerprint's start.")
     ] = None,
-    cursor: Cursor = None,
-    limit: Limit = DEFAULT_LIMIT,
 ) -> CachePage:
     """The labels that were paid for, keyed by the hashes of their texts, one judge a page."""
-    return await cache.export_page(service, judge, cursor, limit)
+    return await cache.export_page(service, judge, paging)
 
 
 @router.post("")

@@ -5,7 +5,7 @@ from fastapi import Query, Response
 from semrecall.api import examples
 from semrecall.api.examples import DatasetName
 from semrecall.api.replies import LongReply
-from semrecall.api.routing import DEFAULT_LIMIT, AtRevision, Cursor, Limit, Service, new_router
+from semrecall.api.routing import AtRevision, PageWanted, Service, new_router
 from semrecall.schemas.datasets import (
     DatasetPatch,
     DatasetSummary,
@@ -24,31 +24,29 @@ router = new_router("/v1", "datasets")
 @router.get("/datasets")
 async def list_datasets(
     service: Service,
+    paging: PageWanted,
     archived: Annotated[bool, Query(description="List the deleted ones instead.")] = False,
-    cursor: Cursor = None,
-    limit: Limit = DEFAULT_LIMIT,
 ) -> Page[DatasetSummary]:
-    return await summaries.list_datasets(service, archived, cursor, limit)
+    return await summaries.list_datasets(service, archived, paging)
 
 
 @router.get("/datasets/{name}/queries", response_model=Page[StoredQuery])
 async def list_queries(
     service: Service,
     name: DatasetName,
+    paging: PageWanted,
     query: Annotated[Text | None, Query(description="A query id.")] = None,
     revision: AtRevision = None,
-    cursor: Cursor = None,
-    limit: Limit = DEFAULT_LIMIT,
 ) -> Response:
     """The queries with their candidates and texts."""
-    return LongReply(listing.list_queries(service, name, query, revision, cursor, limit))
+    return LongReply(listing.list_queries(service, name, query, revision, paging))
 
 
 @router.get("/datasets/{name}/revisions")
 async def list_revisions(
-    service: Service, name: DatasetName, cursor: Cursor = None, limit: Limit = DEFAULT_LIMIT
+    service: Service, name: DatasetName, paging: PageWanted
 ) -> Page[RevisionSummary]:
-    return await summaries.list_revisions(service, name, cursor, limit)
+    return await summaries.list_revisions(service, name, paging)
 
 
 @router.get("/datasets/{name}")

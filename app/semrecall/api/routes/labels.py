@@ -6,12 +6,10 @@ from semrecall.api import examples
 from semrecall.api.examples import DatasetName
 from semrecall.api.replies import LongReply
 from semrecall.api.routing import (
-    DEFAULT_LIMIT,
     READ_ONLY,
     AtRevision,
-    Cursor,
     Details,
-    Limit,
+    PageWanted,
     Service,
     Wait,
     new_router,
@@ -80,40 +78,34 @@ async def import_labels(
 async def list_labels(
     service: Service,
     name: DatasetName,
+    paging: PageWanted,
     query: Annotated[Text | None, Query(description="A query id.")] = None,
     judge: Annotated[Text | None, Query(description="A judge or an imported source.")] = None,
     disputed: bool | None = None,
     failed: bool | None = None,
     details: Details = False,
     revision: AtRevision = None,
-    cursor: Cursor = None,
-    limit: Limit = DEFAULT_LIMIT,
 ) -> VerdictPage[LabelledCandidate]:
     """Each candidate with its verdict and every rater's answer."""
     wanted = LabelFilter(query, judge, disputed, failed)
-    return await listing.list_labels(service, name, wanted, details, revision, cursor, limit)
+    return await listing.list_labels(service, name, wanted, details, revision, paging)
 
 
 @router.get("/datasets/{name}/grades", response_model=VerdictPage[QueryGrades])
 async def list_grades(
-    service: Service,
-    name: DatasetName,
-    revision: AtRevision = None,
-    cursor: Cursor = None,
-    limit: Limit = DEFAULT_LIMIT,
+    service: Service, name: DatasetName, paging: PageWanted, revision: AtRevision = None
 ) -> Response:
     """Only the grades, as lists for each query: the fast way to read a whole dataset."""
-    return LongReply(await listing.list_grades(service, name, revision, cursor, limit))
+    return LongReply(await listing.list_grades(service, name, revision, paging))
 
 
 @router.get("/datasets/{name}/semantic-neighbors", response_model=VerdictPage[SemanticNeighbors])
 async def list_semantic_neighbors(
     service: Service,
     name: DatasetName,
+    paging: PageWanted,
     k: Annotated[int | None, Query(ge=1, lt=2**31, description="By default all.")] = None,
     revision: AtRevision = None,
-    cursor: Cursor = None,
-    limit: Limit = DEFAULT_LIMIT,
 ) -> Response:
     """For each query, the relevant ones among its top k candidates."""
-    return LongReply(await listing.list_neighbors(service, name, k, revision, cursor, limit))
+    return LongReply(await listing.list_neighbors(service, name, k, revision, paging))

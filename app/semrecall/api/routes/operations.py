@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from semrecall.api.problems import RETRY_SOON
 from semrecall.api.routing import Service, new_router
 from semrecall.services import health
-from semrecall.services.health import Figures
+from semrecall.store.monitoring import Figures
 
 open_router = APIRouter(tags=["operations"])
 router = new_router("", "operations")
@@ -16,8 +16,8 @@ router = new_router("", "operations")
 @open_router.get("/healthz")
 async def healthz(service: Service) -> dict[str, str]:
     """200 while the database answers and has space, or else 503 with the cause. Needs no key."""
-    if trouble := await health.find_trouble(service):
-        raise HTTPException(503, trouble, RETRY_SOON)
+    if outage := await health.find_outage(service):
+        raise HTTPException(503, outage, RETRY_SOON)
     return {"status": "ok"}
 
 

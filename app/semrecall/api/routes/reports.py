@@ -7,11 +7,9 @@ from semrecall.api import examples
 from semrecall.api.examples import DatasetName, RunName
 from semrecall.api.replies import LongReply
 from semrecall.api.routing import (
-    DEFAULT_LIMIT,
     READ_ONLY,
     AtRevision,
-    Cursor,
-    Limit,
+    PageWanted,
     Service,
     Wait,
     check_access,
@@ -35,10 +33,10 @@ from semrecall.schemas.metrics import (
 )
 from semrecall.schemas.pages import ReportChoice, ReportFile
 from semrecall.schemas.values import Page, Text
+from semrecall.services import reports
 from semrecall.services.batches import judge_missing
 from semrecall.services.datasets import runs
-from semrecall.services.reports import figures
-from semrecall.web.report import report_html
+from semrecall.web.rendering import report_html
 
 router = new_router("/v1", "reports")
 
@@ -51,7 +49,7 @@ async def get_agreement(
     revision: AtRevision = None,
 ) -> Response:
     """How far the judges, and the imported sources, agree."""
-    return LongReply(await figures.dataset_agreement(service, name, revision, group_by))
+    return LongReply(await reports.dataset_agreement(service, name, revision, group_by))
 
 
 @router.post(
@@ -70,7 +68,7 @@ async def dataset_metrics(
 ) -> Response | Batch:
     """Recall, Semantic Recall and Tolerant Recall of a run, against the dataset's candidates."""
     if not body.judge_missing:
-        return LongReply(await figures.dataset_metrics(service, name, body))
+        return LongReply(await reports.dataset_metrics(service, name, body))
     check_access(request, service.settings, writes=not body.dry_run)
     reply = await judge_missing.judge_missing(service, name, body, wait)
     if not isinstance(reply, Batch):
@@ -83,7 +81,7 @@ async def dataset_metrics(
 @router.post("/metrics", response_model=Metrics, openapi_extra=READ_ONLY)
 async def metrics(body: Annotated[MetricsRequest, examples.body(examples.METRICS)]) -> Response:
     """The three recalls without a dataset."""
-    return LongReply(await asyncio.to_thread(figures.plain_metrics, body))
+    return LongReply(await asyncio.to_thread(reports.plain_metrics, body))
 
 
 @router.put("/datasets/{name}/runs/{run}")
@@ -104,20 +102,18 @@ async def dataset_comparison(
     body: Annotated[DatasetCompareRequest, examples.body(examples.DATASET_COMPARE)],
 ) -> Response:
     """How a run's recalls differ from a baseline's, and which queries got worse."""
-    return LongReply(await figures.dataset_comparison(service, name, body))
+    return LongReply(await reports.dataset_comparison(service, name, body))
 
 
 @router.post("/compare", response_model=Comparison, openapi_extra=READ_ONLY)
 async def comparison(body: Annotated[CompareRequest, examples.body(examples.COMPARE)]) -> Response:
     """The same comparison without a dataset."""
-    return LongReply(await asyncio.to_thread(figures.plain_comparison, body))
+    return LongReply(await asyncio.to_thread(reports.plain_comparison, body))
 
 
 @router.get("/datasets/{name}/runs")
-async def list_runs(
-    service: Service, name: DatasetName, cursor: Cursor = None, limit: Limit = DEFAULT_LIMIT
-) -> Page[RunSummary]:
-    return await runs.list_runs(service, name, cursor, limit)
+async def list_runs(service: Service, name: DatasetName, paging: PageWanted) -> Page[RunSummary]:
+    return await runs.list_runs(service, name, paging)
 
 
 @router.get("/datasets/{name}/runs/{run}", response_model=RunHits)

@@ -34,9 +34,7 @@ async def answer_pair(
     body: Annotated[AnswerRequest, examples.body(_PAIR | {"grade": 3})],
 ) -> Reveal:
     """Store a human label for that pair, and see what the judges said."""
-    return await reviewing.answer(
-        service, name, body.reviewer, body.query_id, body.doc_id, body.grade
-    )
+    return await reviewing.answer(service, name, body)
 
 
 @router.post("/undo")
@@ -50,7 +48,7 @@ async def skip_pair(
     service: Service, name: DatasetName, body: Annotated[SkipRequest, examples.body(_PAIR)]
 ) -> NextPair:
     """Leave the pair to other reviewers, and get the next."""
-    await reviewing.skip(service, name, body.reviewer, body.query_id, body.doc_id)
+    await reviewing.skip(service, name, body)
     return NextPair(await reviewing.next_pair(service, name, body.reviewer))
 
 

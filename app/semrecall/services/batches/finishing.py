@@ -11,7 +11,7 @@ from semrecall.core.errors import ConflictError, NotFoundError
 from semrecall.services.batches import rounds
 from semrecall.services.context import Context
 from semrecall.services.labels.loading import Labelled, load_dataset
-from semrecall.services.reports.figures import report_agreement
+from semrecall.services.reports import LabelledDataset
 from semrecall.store.cache import judges
 from semrecall.store.datasets import datasets, raters
 from semrecall.store.datasets.datasets import Dataset
@@ -48,7 +48,8 @@ async def store_report(connection: Connection, batch: StoredBatch) -> None:
     if batch.revision is not None:
         query_ids = await batches.read_query_ids(connection, batch.id)
         dataset, labelled = await _load(connection, batch, query_ids)
-        report = await report_agreement(dataset, batch.revision, labelled, None)
+        loaded = LabelledDataset(dataset, batch.revision, labelled)
+        report = await asyncio.to_thread(loaded.agreement, None, None)
         await batches.save_agreement(connection, batch.id, asdict(report))
 
 

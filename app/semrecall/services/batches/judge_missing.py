@@ -15,6 +15,7 @@ from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.core.recall.misses_first import standings
 from semrecall.schemas.batches import Batch, BatchEstimate, Spending
 from semrecall.schemas.metrics import BoughtMetrics, DatasetMetricsRequest
+from semrecall.services import reports
 from semrecall.services.batches import caps, estimate, progress, rounds
 from semrecall.services.batches.planning import Needs
 from semrecall.services.batches.rounds import Round
@@ -22,8 +23,7 @@ from semrecall.services.batches.submit import priority_for
 from semrecall.services.context import Context
 from semrecall.services.datasets import panels
 from semrecall.services.labels.loading import Labelled
-from semrecall.services.reports import figures
-from semrecall.services.reports.scoring import LabelledDataset
+from semrecall.services.reports import LabelledDataset
 from semrecall.store.cache import judges, texts
 from semrecall.store.datasets import datasets
 from semrecall.store.postgres import locks
@@ -37,9 +37,11 @@ async def judge_missing(
     context: Context, name: str, request: DatasetMetricsRequest, wait: float
 ) -> BoughtMetrics | Batch | BatchEstimate:
     """The metrics, if the labels are in within `wait`; or else the batch that is buying them."""
-    loaded, sample, (run,) = await figures.load(context, name, request, {"run": request.run})
+    loaded, sample, (run,) = await reports.load_with_runs(
+        context, name, request, {"run": request.run}
+    )
     # First, so that a request which cannot be scored is refused before it costs anything.
-    metrics = await figures.metrics_of(loaded, sample, run, request)
+    metrics = await reports.metrics_of(loaded, sample, run, request)
     loaded = replace(loaded, labelled=loaded.labelled.with_cut_as_missing())
     wanted, plan = await asyncio.to_thread(_first_round, loaded, run, request.k)
     everything = await asyncio.to_thread(_worst_case, loaded.labelled, plan)
@@ -53,7 +55,7 @@ async def judge_missing(
     if not batch.ended:
         return batch
     pinned = request.model_copy(update={"revision": loaded.revision})
-    return BoughtMetrics(**vars(await figures.dataset_metrics(context, name, pinned)), batch=batch)
+    return BoughtMetrics(**vars(await reports.dataset_metrics(context, name, pinned)), batch=batch)
 
 
 def _first_round(

@@ -12,8 +12,8 @@ from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.judges.failures import FAILURES
 from semrecall.schemas.batches import Batch, FailureCount, JudgeProgress, LabelCounts, Status
 from semrecall.schemas.values import Page
-from semrecall.services import paging
 from semrecall.services.context import Context
+from semrecall.services.paging import Paging
 from semrecall.store.datasets import datasets
 from semrecall.store.postgres import disk
 from semrecall.store.postgres.database import Connection
@@ -99,16 +99,14 @@ async def _read_shares(connection: Connection, batch_ids: Sequence[UUID]) -> lis
     return shares
 
 
-async def list_batches(
-    context: Context, dataset: str | None, cursor: str | None, limit: int
-) -> Page[Batch]:
-    (before,) = paging.position(cursor, 1)
+async def list_batches(context: Context, dataset: str | None, paging: Paging) -> Page[Batch]:
+    (before,) = paging.position(1)
     async with context.database.snapshot() as connection:
         dataset_id = (await datasets.get(connection, dataset)).id if dataset else None
-        found = await batches.page(connection, dataset_id, before, limit + 1)
+        found = await batches.page(connection, dataset_id, before, paging.limit + 1)
         shares = await _read_shares(connection, [batch.id for batch in found])
     items = [_describe(b, [s for s in shares if s.key.batch_id == b.id]) for b in found]
-    return paging.page(items, [(batch.number,) for batch in found], limit)
+    return paging.page(items, [(batch.number,) for batch in found])
 
 
 def label_counts(counts: Counts, cancelled: bool = False) -> LabelCounts:

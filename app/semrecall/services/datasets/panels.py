@@ -54,10 +54,10 @@ def configured_as(config: Config, member: PanelJudge, dataset: str | None) -> st
 
 
 def joined(raters: Raters, judges: Sequence[PanelJudge], dataset: str) -> list[PanelJudge]:
-    """The dataset's judges with these among them. One that was renamed keeps its seat."""
-    seats = {member.judge.fingerprint: member for member in raters.judges}
-    seats |= {member.judge.fingerprint: member for member in judges}
-    names = [member.name for member in seats.values()]
+    """The dataset's judges with these among them. One that was renamed keeps its place."""
+    members = {member.judge.fingerprint: member for member in raters.judges}
+    members |= {member.judge.fingerprint: member for member in judges}
+    names = [member.name for member in members.values()]
     for member in judges:
         if raters.source(member.name):
             raise ConflictError(
@@ -66,7 +66,7 @@ def joined(raters: Raters, judges: Sequence[PanelJudge], dataset: str) -> list[P
             )
         if names.count(member.name) > 1:
             raise _conflict(member.name, dataset)
-    return list(seats.values())
+    return list(members.values())
 
 
 def _conflict(judge: str, dataset: str | None) -> ConflictError:

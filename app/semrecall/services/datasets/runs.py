@@ -8,21 +8,17 @@ from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError
 from semrecall.schemas.metrics import RunHits, RunRequest, RunSummary
 from semrecall.schemas.values import Page
-from semrecall.services import paging
 from semrecall.services.context import Context
-from semrecall.services.labels.loading import check_revision
-from semrecall.services.reports.figures import check_has_recalls
+from semrecall.services.paging import Paging
+from semrecall.services.reports import check_has_recalls
 from semrecall.store.datasets import candidates, datasets, runs
 from semrecall.store.datasets.runs import StoredRun
-from semrecall.store.postgres import locks
 
 
 async def save_run(context: Context, name: str, run_name: str, request: RunRequest) -> RunSummary:
-    async with context.database.transaction(name) as connection:
-        await locks.lock_dataset(connection, name)
-        dataset = await datasets.get(connection, name)
+    async with context.changing(name) as (connection, dataset):
         check_has_recalls(dataset)
-        revision = check_revision(dataset, request.revision)
+        revision = dataset.check_revision(request.revision)
         if not await candidates.read(connection, dataset, revision, query_ids=request.run, limit=1):
             raise InvalidInputError(
                 f"the run shares no query id with dataset {name!r}; its own look like "
@@ -41,20 +37,17 @@ def _to_store(request: RunRequest, kind: ScoreKind | None) -> dict[str, Ranking]
 
 
 async def get_run(context: Context, name: str, run_name: str) -> RunHits:
-    async with context.database.snapshot() as connection:
-        dataset = await datasets.get(connection, name)
+    async with context.reading(name) as (connection, dataset):
         run = await runs.get(connection, dataset, run_name)
         hits = await runs.read_hits(connection, run)
     return RunHits(**vars(_summary(run)), score_kind=dataset.settings.score_kind, run=hits)
 
 
-async def list_runs(
-    context: Context, name: str, cursor: str | None, limit: int
-) -> Page[RunSummary]:
-    (after,) = paging.position(cursor, 1)
-    async with context.database.snapshot() as connection:
-        found = await runs.page(connection, await datasets.get(connection, name), after, limit + 1)
-    return paging.page(list(map(_summary, found)), [(run.id,) for run in found], limit)
+async def list_runs(context: Context, name: str, paging: Paging) -> Page[RunSummary]:
+    (after,) = paging.position(1)
+    async with context.reading(name) as (connection, dataset):
+        found = await runs.page(connection, dataset, after, paging.limit + 1)
+    return paging.page(list(map(_summary, found)), [(run.id,) for run in found])
 
 
 async def delete_run(context: Context, name: str, run_name: str) -> RunSummary:

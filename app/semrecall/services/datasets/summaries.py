@@ -14,9 +14,9 @@ from semrecall.schemas.datasets import (
     SourceSummary,
 )
 from semrecall.schemas.values import Page
-from semrecall.services import paging
 from semrecall.services.context import Context
 from semrecall.services.datasets import panels
+from semrecall.services.paging import Paging
 from semrecall.store.datasets import candidates, datasets, imported, raters
 from semrecall.store.datasets.datasets import Dataset
 from semrecall.store.datasets.raters import PanelJudge, Raters
@@ -25,29 +25,24 @@ from semrecall.store.postgres.database import Connection
 
 
 async def get_dataset(context: Context, name: str) -> DatasetSummary:
-    async with context.database.snapshot() as connection:
-        return await summarise(connection, await datasets.get(connection, name))
+    async with context.reading(name) as (connection, dataset):
+        return await summarise(connection, dataset)
 
 
-async def list_datasets(
-    context: Context, archived: bool, cursor: str | None, limit: int
-) -> Page[DatasetSummary]:
-    (after,) = paging.position(cursor, 1)
+async def list_datasets(context: Context, archived: bool, paging: Paging) -> Page[DatasetSummary]:
+    (after,) = paging.position(1)
     async with context.database.snapshot() as connection:
-        found = await datasets.page(connection, after, limit + 1, archived)
+        found = await datasets.page(connection, after, paging.limit + 1, archived)
         summaries = [await summarise(connection, dataset) for dataset in found]
-    return paging.page(summaries, [(dataset.id,) for dataset in found], limit)
+    return paging.page(summaries, [(dataset.id,) for dataset in found])
 
 
-async def list_revisions(
-    context: Context, name: str, cursor: str | None, limit: int
-) -> Page[RevisionSummary]:
-    (after,) = paging.position(cursor, 1)
-    async with context.database.snapshot() as connection:
-        dataset = await datasets.get(connection, name)
+async def list_revisions(context: Context, name: str, paging: Paging) -> Page[RevisionSummary]:
+    (after,) = paging.position(1)
+    async with context.reading(name) as (connection, dataset):
         after = min(after, dataset.revision)
-        found = await datasets.read_revisions(connection, dataset, after, limit + 1)
-    return paging.page(found, [(revision.number,) for revision in found], limit)
+        found = await datasets.read_revisions(connection, dataset, after, paging.limit + 1)
+    return paging.page(found, [(revision.number,) for revision in found])
 
 
 async def summarise(connection: Connection, dataset: Dataset) -> DatasetSummary:

@@ -16,7 +16,6 @@ from semrecall.services.batches.intake import take_in
 from semrecall.services.context import Context
 from semrecall.services.labels.loading import load_dataset
 from semrecall.store.cache import texts
-from semrecall.store.datasets import datasets
 from semrecall.store.datasets.datasets import DatasetSettings
 
 PER_QUERY = 10
@@ -35,8 +34,7 @@ _Picked = list[tuple[bytes, list[bytes], list[int]]]
 
 
 async def from_dataset(context: Context, name: str, size: int, rubric: Rubric | None) -> PairSample:
-    async with context.database.snapshot() as connection:
-        dataset = await datasets.get(connection, name)
+    async with context.reading(name) as (connection, dataset):
         labelled = await load_dataset(connection, dataset, dataset.revision)
         humans = np.where(labelled.consensus.by_human, labelled.consensus.relevant, UNDECIDED)
         picked = _pick(labelled.lists, np.split(humans, labelled.votes.offsets[1:-1]), size)

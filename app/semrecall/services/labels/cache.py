@@ -9,6 +9,7 @@ from semrecall.core.errors import ConflictError, InvalidInputError, NotFoundErro
 from semrecall.judges.fingerprint import entrypoint, keys_of
 from semrecall.schemas.cache import CachedJudge, CacheImport, CacheImportReport, CachePage
 from semrecall.services.context import Context
+from semrecall.services.paging import BAD_CURSOR, Paging
 from semrecall.store.cache import accepted_models, judges, transfer
 from semrecall.store.cache.judges import StoredJudge
 from semrecall.store.lanes import LockedLane, lock_lane
@@ -19,11 +20,9 @@ _CURSOR = re.compile(r"([0-9]{1,19})(?:\.([0-9a-f]{32})\.([0-9a-f]{32}))?")
 _SHORTEST_PREFIX = 8
 
 
-async def export_page(
-    context: Context, name: str | None, cursor: str | None, limit: int
-) -> CachePage:
-    if not (position := _CURSOR.fullmatch(cursor or "0")):
-        raise InvalidInputError("cursor must be the `next` of an earlier page of this list")
+async def export_page(context: Context, name: str | None, paging: Paging) -> CachePage:
+    if not (position := _CURSOR.fullmatch(paging.cursor or "0")):
+        raise InvalidInputError(BAD_CURSOR)
     start, query, passage = position.groups("")
     async with context.database.snapshot() as connection:
         ahead = [j for j in await _chosen(connection, context.config, name) if j.id >= int(start)]
@@ -32,11 +31,11 @@ async def export_page(
         judge = ahead[0]
         after = bytes.fromhex(query), bytes.fromhex(passage)
         labels = await transfer.read(
-            connection, judge.id, after if judge.id == int(start) else (b"", b""), limit + 1
+            connection, judge.id, after if judge.id == int(start) else (b"", b""), paging.limit + 1
         )
     following = str(ahead[1].id) if len(ahead) > 1 else None
-    if len(labels) > limit:
-        del labels[limit:]
+    if len(labels) > paging.limit:
+        del labels[paging.limit :]
         following = f"{judge.id}.{labels[-1].query_hash}.{labels[-1].passage_hash}"
     about = CachedJudge(judge.fingerprint, judge.identity, judge.rubric)
     return CachePage(about, labels, following)

@@ -9,11 +9,10 @@ from semrecall.core.data.rubric import Rubric, check_scale
 from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.schemas.labels import ImportReport, ImportRequest, LabelIn
 from semrecall.services.context import Context
-from semrecall.store.datasets import candidates, datasets, imported, raters
+from semrecall.store.datasets import candidates, imported, raters
 from semrecall.store.datasets.datasets import Dataset
 from semrecall.store.datasets.imported import ImportedLabel
-from semrecall.store.datasets.raters import Source
-from semrecall.store.postgres import locks
+from semrecall.store.datasets.raters import LabelSource
 from semrecall.store.postgres.database import Connection
 
 _Scale = dict[int, str | None]
@@ -24,9 +23,7 @@ _BINARY: _Scale = {0: None, 1: None}
 
 
 async def import_labels(context: Context, name: str, request: ImportRequest) -> ImportReport:
-    async with context.database.transaction(name) as connection:
-        await locks.lock_dataset(connection, name)
-        dataset = await datasets.get(connection, name)
+    async with context.changing(name) as (connection, dataset):
         source = await _source(connection, dataset, request)
         if request.random_sample and source.kind != "human":
             raise InvalidInputError("`random_sample`: only people's labels can measure the judges")
@@ -50,7 +47,11 @@ def _parts(grades: _Grades) -> Iterator[_Grades]:
 
 
 async def _import(
-    connection: Connection, dataset: Dataset, source: Source, grades: _Grades, sampled: bool | None
+    connection: Connection,
+    dataset: Dataset,
+    source: LabelSource,
+    grades: _Grades,
+    sampled: bool | None,
 ) -> tuple[int, int, int]:
     """How many labels were imported, changed an earlier one, and match no candidate."""
     stored = await candidates.read(connection, dataset, dataset.revision, query_ids=grades)
@@ -76,7 +77,7 @@ async def _import(
     return len(labels), changed, unmatched
 
 
-async def _source(connection: Connection, dataset: Dataset, request: ImportRequest) -> Source:
+async def _source(connection: Connection, dataset: Dataset, request: ImportRequest) -> LabelSource:
     who = await raters.read(connection, dataset)
     owner = f"source {request.source!r}"
     if request.source in (member.name for member in who.judges):
@@ -129,7 +130,7 @@ def _new_scale(stated: _Scale | None, request: ImportRequest, rubric: Rubric) ->
     return _BINARY if stated is None else stated
 
 
-def _grades(request: ImportRequest, source: Source) -> _Grades:
+def _grades(request: ImportRequest, source: LabelSource) -> _Grades:
     spellings: dict[float | str, int] = {}
     for grade in source.scale:
         spellings |= {grade: grade, str(grade): grade, f"{grade}.0": grade}
@@ -153,7 +154,7 @@ def _spelt(grade: float | str) -> str:
     return repr(grade[:40]) if isinstance(grade, str) else f"{grade:g}"
 
 
-def _off_scale(labels: Sequence[LabelIn], position: int, source: Source) -> InvalidInputError:
+def _off_scale(labels: Sequence[LabelIn], position: int, source: LabelSource) -> InvalidInputError:
     label = labels[position - 1]
     counts = Counter(_spelt(other.grade) for other in labels).most_common(12)
     fix = "`relevant_from`" if source.scale == _BINARY else "`scale`, with every grade in it"

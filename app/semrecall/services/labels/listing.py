@@ -11,6 +11,7 @@ import numpy as np
 
 from semrecall.core.arrays import Bools
 from semrecall.core.data.answers import Failure
+from semrecall.core.data.candidates import CandidateList
 from semrecall.core.data.votes import MISSING, UNDECIDED
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.schemas.datasets import StoredCandidate, StoredQuery
@@ -22,12 +23,12 @@ from semrecall.schemas.labels import (
     VerdictPage,
 )
 from semrecall.schemas.values import Page
-from semrecall.services import paging
 from semrecall.services.context import Context
 from semrecall.services.labels import loading, views
-from semrecall.services.labels.loading import Labelled, check_revision
+from semrecall.services.labels.loading import Labelled
+from semrecall.services.paging import Paging
 from semrecall.store.cache import texts
-from semrecall.store.datasets import candidates, datasets, raters
+from semrecall.store.datasets import candidates, raters
 
 _MOST_LISTS_AT_ONCE = 1024
 _CHARACTERS_AT_ONCE = 2**21
@@ -43,75 +44,56 @@ class QueryPage:
 
 
 def list_queries(
-    context: Context,
-    name: str,
-    query: str | None,
-    revision: int | None,
-    cursor: str | None,
-    limit: int,
+    context: Context, name: str, query: str | None, revision: int | None, paging: Paging
 ) -> QueryPage:
     async def read() -> AsyncIterator[list[StoredQuery]]:
-        left, count = limit, 1
+        left, count = paging.limit, 1
         while left:
-            part = await _read_queries(context, name, query, revision, page.next, count)
+            part = await read_part(Paging(page.next, count))
             page.next, left = part.next, left - count if part.next else 0
             yield part.items
             size = sum(100 + len(c.text or "") for item in part.items for c in item.candidates)
             count = min(left, 4 * count, count * _CHARACTERS_AT_ONCE // (size + 1) + 1)
 
-    page = QueryPage(read(), cursor)
+    async def read_part(part: Paging) -> Page[StoredQuery]:
+        pinned, last = part.position(2)
+        async with context.reading(name) as (connection, dataset):
+            at = dataset.check_revision(pinned or revision)
+            lists = await candidates.read(
+                connection,
+                dataset,
+                at,
+                query_ids=None if query is None else [query],
+                start=last + 1,
+                limit=part.limit + 1,
+                with_fields=True,
+            )
+            hashes = {key for ranked in lists.values() for key in ranked.passage_hashes if key}
+            bodies = await texts.read(connection, hashes)
+        queries = [_with_texts(ranked, bodies) for ranked in lists.values()]
+        return part.page(queries, [(at, list_id) for list_id in lists])
+
+    page = QueryPage(read(), paging.cursor)
     return page
 
 
-async def _read_queries(
-    context: Context,
-    name: str,
-    query: str | None,
-    revision: int | None,
-    cursor: str | None,
-    limit: int,
-) -> Page[StoredQuery]:
-    pinned, last = paging.position(cursor, 2)
-    async with context.database.snapshot() as connection:
-        dataset = await datasets.get(connection, name)
-        revision = check_revision(dataset, pinned or revision)
-        lists = await candidates.read(
-            connection,
-            dataset,
-            revision,
-            query_ids=None if query is None else [query],
-            start=last + 1,
-            limit=limit + 1,
-            with_fields=True,
+def _with_texts(ranked: CandidateList, bodies: Mapping[bytes, str]) -> StoredQuery:
+    found = [
+        StoredCandidate(
+            ranked.doc_ids[index],
+            bodies[key] if key else None,
+            ranked.scores[index] if ranked.scores else None,
+            ranked.fields[index] if ranked.fields else None,
         )
-        bodies = await texts.read(
-            connection, {key for ranked in lists.values() for key in ranked.passage_hashes if key}
-        )
-    queries = [
-        StoredQuery(
-            ranked.query_id,
-            ranked.text,
-            ranked.context,
-            ranked.tags,
-            [
-                StoredCandidate(
-                    ranked.doc_ids[index],
-                    bodies[key] if key else None,
-                    ranked.scores[index] if ranked.scores else None,
-                    ranked.fields[index] if ranked.fields else None,
-                )
-                for index, key in enumerate(ranked.passage_hashes)
-            ],
-        )
-        for ranked in lists.values()
+        for index, key in enumerate(ranked.passage_hashes)
     ]
-    return paging.page(queries, [(revision, list_id) for list_id in lists], limit)
+    return StoredQuery(ranked.query_id, ranked.text, ranked.context, ranked.tags, found)
 
 
 async def list_neighbors(
-    context: Context, name: str, k: int | None, revision: int | None, cursor: str | None, limit: int
+    context: Context, name: str, k: int | None, revision: int | None, paging: Paging
 ) -> VerdictPage[SemanticNeighbors]:
-    labelled, positions = await _load_page(context, name, revision, cursor, limit)
+    labelled, positions = await _load_page(context, name, revision, paging)
     found = [
         SemanticNeighbors(
             ranked.query_id,
@@ -120,14 +102,14 @@ async def list_neighbors(
         )
         for ranked, verdicts in zip(labelled.lists, labelled.verdicts().values(), strict=True)
     ]
-    return VerdictPage.of(paging.page(found, positions, limit), labelled.rule)
+    return VerdictPage.of(paging.page(found, positions), labelled.rule)
 
 
 async def list_grades(
-    context: Context, name: str, revision: int | None, cursor: str | None, limit: int
+    context: Context, name: str, revision: int | None, paging: Paging
 ) -> VerdictPage[QueryGrades]:
-    labelled, positions = await _load_page(context, name, revision, cursor, limit)
-    table = np.vstack([labelled.consensus.grade, labelled.ballots.grades])
+    labelled, positions = await _load_page(context, name, revision, paging)
+    table = np.vstack([labelled.consensus.grade, labelled.counted_votes.grades])
     cells = table.astype(object)
     cells[table == MISSING] = None
     names, found = [rater.name for rater in labelled.votes.raters], []
@@ -136,18 +118,17 @@ async def list_grades(
         by_human = labelled.consensus.by_human[start:end].tolist()
         by_rater = dict(zip(names, rows, strict=True))
         found.append(QueryGrades(ranked.query_id, ranked.doc_ids, panel, by_human, by_rater))
-    return VerdictPage.of(paging.page(found, positions, limit), labelled.rule)
+    return VerdictPage.of(paging.page(found, positions), labelled.rule)
 
 
 async def _load_page(
-    context: Context, name: str, revision: int | None, cursor: str | None, limit: int
+    context: Context, name: str, revision: int | None, paging: Paging
 ) -> tuple[Labelled, list[tuple[int, int]]]:
-    pinned, last = paging.position(cursor, 2)
-    async with context.database.snapshot() as connection:
-        dataset = await datasets.get(connection, name)
-        revision = check_revision(dataset, pinned or revision)
+    pinned, last = paging.position(2)
+    async with context.reading(name) as (connection, dataset):
+        revision = dataset.check_revision(pinned or revision)
         lists = await candidates.read(
-            connection, dataset, revision, start=last + 1, limit=limit + 1
+            connection, dataset, revision, start=last + 1, limit=paging.limit + 1
         )
         who = await raters.read(connection, dataset)
         rule = await loading.load_rule(context, connection, dataset, revision)
@@ -163,20 +144,18 @@ async def list_labels(
     wanted: LabelFilter,
     details: bool,
     revision: int | None,
-    cursor: str | None,
-    limit: int,
+    paging: Paging,
 ) -> VerdictPage[LabelledCandidate]:
-    pinned, start, last_rank = paging.position(cursor, 3)
+    pinned, start, last_rank = paging.position(3)
     found: list[LabelledCandidate] = []
     positions: list[tuple[int, ...]] = []
-    async with context.database.snapshot() as connection:
-        dataset = await datasets.get(connection, name)
-        revision = check_revision(dataset, pinned or revision)
+    async with context.reading(name) as (connection, dataset):
+        revision = dataset.check_revision(pinned or revision)
         who = await raters.read(connection, dataset)
         rule = await loading.load_rule(context, connection, dataset, revision)
         query_ids = None if wanted.query is None else [wanted.query]
-        at_once = limit // 100 + 2
-        while len(found) <= limit and (
+        at_once = paging.limit // 100 + 2
+        while len(found) <= paging.limit and (
             lists := await candidates.read(
                 connection, dataset, revision, query_ids=query_ids, start=start, limit=at_once
             )
@@ -188,7 +167,7 @@ async def list_labels(
             matches = _matches(labelled, failures, wanted)
             if start in lists:
                 matches[: min(last_rank, len(lists[start].doc_ids))] = False
-            columns = np.flatnonzero(matches)[: limit + 1 - len(found)].tolist()
+            columns = np.flatnonzero(matches)[: paging.limit + 1 - len(found)].tolist()
             new = await views.describe(connection, labelled, columns, failures, details)
             list_ids = {ranked.query_id: list_id for list_id, ranked in lists.items()}
             positions += [(revision, list_ids[item.query_id], item.rank) for item in new]
@@ -199,7 +178,7 @@ async def list_labels(
         raise NotFoundError(f"dataset {name!r} has no query {wanted.query!r}")
     if judge := wanted.judge:
         found = [replace(item, labels={judge: item.labels[judge]}) for item in found]
-    return VerdictPage.of(paging.page(found, positions, limit), rule)
+    return VerdictPage.of(paging.page(found, positions), rule)
 
 
 def _matches(

@@ -15,7 +15,6 @@ from semrecall.core.data.candidates import CandidateList
 from semrecall.core.data.rubric import Rubric
 from semrecall.core.data.text import EMPTY_HASH
 from semrecall.core.data.votes import MISSING, Grades, Rater, Verdicts, Votes
-from semrecall.core.errors import NotFoundError
 from semrecall.services.context import Context
 from semrecall.store.cache import labels, pieces
 from semrecall.store.cache.labels import LabelKey
@@ -53,6 +52,10 @@ class Labelled:
                 grades[cell] = MISSING
         return replace(self, votes=replace(self.votes, grades=grades)) if self.cut else self
 
+    @property
+    def tag_names(self) -> list[str]:
+        return sorted({name for ranked in self.lists for name in ranked.tags})
+
     @cached_property
     def empty(self) -> Bools:
         return np.array(
@@ -60,7 +63,7 @@ class Labelled:
         )
 
     @cached_property
-    def ballots(self) -> Votes:
+    def counted_votes(self) -> Votes:
         # Nobody is asked about an empty passage. It is not relevant, but that is no agreement.
         grades = self.votes.grades.copy()
         for row, rater in zip(grades, self.votes.raters, strict=True):
@@ -70,24 +73,15 @@ class Labelled:
 
     @cached_property
     def majority(self) -> Consensus:
-        return majority(self.ballots, self.rubric)
+        return majority(self.counted_votes, self.rubric)
 
     @cached_property
     def consensus(self) -> Consensus:
-        return decide(self.rule, self.ballots, self.rubric, self.majority, self.empty)
+        return decide(self.rule, self.counted_votes, self.rubric, self.majority, self.empty)
 
     def verdicts(self) -> dict[str, Verdicts]:
         by_query = np.split(self.consensus.relevant, self.votes.offsets[1:-1])
         return dict(zip(self.votes.query_ids, by_query, strict=False))
-
-
-def check_revision(dataset: Dataset, revision: int | None) -> int:
-    """None stands for the latest."""
-    if revision and revision > dataset.revision:
-        raise NotFoundError(
-            f"dataset {dataset.name!r} has no revision {revision}; its latest is {dataset.revision}"
-        )
-    return revision or dataset.revision
 
 
 async def load_dataset(
@@ -132,28 +126,28 @@ async def load(
     rule: Rule = MAJORITY,
 ) -> Labelled:
     offsets = np.cumsum([0, *(len(ranked.doc_ids) for ranked in lists)], dtype=np.int64)
-    seats = [_judge_seat(member, rubric) for member in who.judges]
-    seats += [
+    voters = [_as_rater(member, rubric) for member in who.judges]
+    voters += [
         Rater(source.name, source.kind, tuple(source.scale), source.relevant_from, source.in_panel)
         for source in who.sources
     ]
-    grades = np.empty((len(seats), offsets[-1]), np.int8)
+    grades = np.empty((len(voters), offsets[-1]), np.int8)
     lapsed = np.zeros(grades.shape, np.bool_)
     judge_ids = [member.judge.id for member in who.judges]
     partly = await partly_judged(connection, who.judges, lists)
     for row, given in enumerate(await labels.read_grades(connection, judge_ids, lists)):
-        grades[row] = _on_scale(given, seats[row])
+        grades[row] = _on_scale(given, voters[row])
     for cell, (best, failed) in partly.items():
         if failed:
-            seat = seats[cell[0]]
-            grade = best if seat.graded else seat.scale[best]
+            rater = voters[cell[0]]
+            grade = best if rater.graded else rater.scale[best]
             # The piece that failed might have been the relevant one.
-            grades[cell] = grade if grade >= seat.relevant_from else MISSING
+            grades[cell] = grade if grade >= rater.relevant_from else MISSING
     for row, source in enumerate(who.sources, len(who.judges)):
         stored = await imported.read(connection, source, [ranked.query_id for ranked in lists])
         grades[row], columns = await asyncio.to_thread(_source_grades, stored, lists)
         lapsed[row, columns] = True
-    votes = Votes(seats, grades, [ranked.query_id for ranked in lists], offsets)
+    votes = Votes(voters, grades, [ranked.query_id for ranked in lists], offsets)
     cut = [cell for cell, found in partly.items() if not found.failed]
     return Labelled(lists, who, rubric, votes, lapsed, cut, rule)
 
@@ -176,7 +170,7 @@ async def partly_judged(
     return cells
 
 
-def _judge_seat(member: PanelJudge, rubric: Rubric) -> Rater:
+def _as_rater(member: PanelJudge, rubric: Rubric) -> Rater:
     if member.judge.is_local:
         scale = (rubric.scale[0], rubric.relevant_from)
         return Rater(member.name, "judge", scale, rubric.relevant_from, True, graded=False)
@@ -185,10 +179,10 @@ def _judge_seat(member: PanelJudge, rubric: Rubric) -> Rater:
     return Rater(member.name, "judge", asked.scale, asked.relevant_from, True)
 
 
-def _on_scale(grades: Grades, seat: Rater) -> Grades:
-    if not seat.graded:
+def _on_scale(grades: Grades, rater: Rater) -> Grades:
+    if not rater.graded:
         answered = grades != MISSING
-        grades[answered] = np.take(seat.scale, grades[answered])
+        grades[answered] = np.take(rater.scale, grades[answered])
     return grades
 
 

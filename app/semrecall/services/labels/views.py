@@ -48,7 +48,7 @@ async def describe(
     """The candidates in these columns of the votes."""
     keys = dict(_keys(labelled, columns))
     stored = await labels.read_labels(connection, list(set(keys.values())))
-    consensus, seats = labelled.consensus, labelled.votes.raters
+    consensus, voters = labelled.consensus, labelled.votes.raters
     judge_rows = len(labelled.raters.judges)
     items = []
     for column, (ranked, index), grades, lapsed, verdict, grade, disputed in zip(
@@ -62,18 +62,18 @@ async def describe(
         strict=True,
     ):
         answers: dict[str, Label] = {}
-        for row, seat in enumerate(seats):
+        for row, rater in enumerate(voters):
             if grades[row] != MISSING:
                 label = stored.get(keys[row, column]) if row < judge_rows else None
-                answers[seat.name] = _graded(grades[row], label, details)
+                answers[rater.name] = _graded(grades[row], label, details)
             elif failure := failures.get((row, column)):
-                answers[seat.name] = Label(grade=None, error=failure.error, detail=failure.detail)
+                answers[rater.name] = Label(grade=None, error=failure.error, detail=failure.detail)
             elif lapsed[row]:
-                answers[seat.name] = Label(grade=None, lapsed=True)
-            elif seat.in_panel and ranked.passage_hashes[index] == EMPTY_HASH:
-                answers[seat.name] = Label(grade=seat.scale[0], empty=True)
-            elif seat.in_panel:
-                answers[seat.name] = Label(grade=None)
+                answers[rater.name] = Label(grade=None, lapsed=True)
+            elif rater.in_panel and ranked.passage_hashes[index] == EMPTY_HASH:
+                answers[rater.name] = Label(grade=rater.scale[0], empty=True)
+            elif rater.in_panel:
+                answers[rater.name] = Label(grade=None)
         items.append(
             LabelledCandidate(
                 query_id=ranked.query_id,

@@ -14,10 +14,15 @@ from semrecall.core.review.sampling import Sample
 from semrecall.schemas.metrics import DatasetAgreement
 from semrecall.schemas.pages import AgreementChoice
 from semrecall.services.context import Context
-from semrecall.services.pages.opening import Heading, Opened, Sheet, open_dataset, sheet
-from semrecall.services.pages.pairs import Pair, read_pairs
-from semrecall.services.reports.figures import report_agreement
-from semrecall.store.datasets import datasets
+from semrecall.services.pages.parts import (
+    CandidateRow,
+    Heading,
+    NumberedPage,
+    paginate,
+    read_candidates,
+    read_heading,
+)
+from semrecall.services.reports import LabelledDataset
 from semrecall.store.postgres.database import Connection
 
 _WORST_QUERIES = 10
@@ -34,24 +39,26 @@ class AgreementView:
     """The two that were chosen. The disputes are then theirs, and not the panel's."""
     worst: list[tuple[QueryAgreement, str | None]]
     """Each with its text."""
-    disputes: Sheet[int]
-    disputed: list[Pair]
+    disputes: NumberedPage[CandidateRow]
 
 
 async def read_agreement(context: Context, name: str, choice: AgreementChoice) -> AgreementView:
-    async with context.database.snapshot() as connection:
-        dataset = await datasets.get(connection, name)
-        opened = await open_dataset(connection, dataset, choice.revision)
-        return await agreement_of(connection, opened, await opened.sample(connection), choice)
+    async with context.reading(name) as (connection, dataset):
+        loaded = await LabelledDataset.load(connection, dataset, choice.revision)
+        heading = await read_heading(connection, loaded)
+        sample = await loaded.read_sample(connection)
+        return await agreement_of(connection, loaded, heading, sample, choice)
 
 
 async def agreement_of(
-    connection: Connection, opened: Opened, sample: Sample, choice: AgreementChoice
+    connection: Connection,
+    loaded: LabelledDataset,
+    heading: Heading,
+    sample: Sample,
+    choice: AgreementChoice,
 ) -> AgreementView:
-    labelled, votes = opened.labelled, opened.labelled.votes
-    report = await report_agreement(
-        opened.dataset, opened.heading.revision, labelled, choice.group_by, sample
-    )
+    labelled, votes = loaded.labelled, loaded.labelled.votes
+    report = await asyncio.to_thread(loaded.agreement, sample, choice.group_by)
     shown: Statistics = report
     worst = report.per_query
     wanted = np.ones(votes.grades.shape[1], np.bool_)
@@ -62,17 +69,11 @@ async def agreement_of(
         worst = (await asyncio.to_thread(agreement, _only(votes, queries, wanted))).per_query
     raters = _two(shown, choice.a, choice.b) if choice.a and choice.b else None
     wanted &= _differ(votes, raters) if raters else labelled.consensus.disputed
-    disputes = sheet(np.flatnonzero(wanted).tolist(), choice.page, _DISPUTES)
+    columns = paginate(np.flatnonzero(wanted).tolist(), choice.page, _DISPUTES)
+    disputes = await read_candidates(connection, labelled, columns)
     texts = {ranked.query_id: ranked.text for ranked in labelled.lists}
-    return AgreementView(
-        opened.heading,
-        report,
-        shown,
-        raters,
-        [(query, texts[query.query_id]) for query in worst[:_WORST_QUERIES] if query.disputed],
-        disputes,
-        await read_pairs(connection, labelled, disputes.items),
-    )
+    listed = [(query, texts[query.query_id]) for query in worst[:_WORST_QUERIES] if query.disputed]
+    return AgreementView(heading, report, shown, raters, listed, disputes)
 
 
 def _tagged(report: DatasetAgreement, tag: str, value: str) -> Statistics:

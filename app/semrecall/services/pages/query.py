@@ -11,22 +11,27 @@ from semrecall.core.recall.evaluation import evaluate_recalls
 from semrecall.core.recall.results import Metrics, QueryMetrics
 from semrecall.schemas.pages import QueryChoice
 from semrecall.services.context import Context
-from semrecall.services.pages.opening import Heading, Sheet, sheet
-from semrecall.services.pages.pairs import Pair, read_pairs
-from semrecall.services.pages.scoring import Selection, select_run
+from semrecall.services.pages.parts import (
+    CandidateRow,
+    Heading,
+    NumberedPage,
+    paginate,
+    read_candidates,
+)
+from semrecall.services.pages.recalls import RunSelection, select_run
 from semrecall.store.datasets.runs import StoredRun
 
 _CANDIDATES = 100
 
 
 @dataclass(frozen=True)
-class Outcome:
+class QueryResult:
     """What the run returned for the query, within its top k."""
 
     metrics: Metrics
     query: QueryMetrics
     ranks: dict[str, int]
-    strangers: list[str]
+    outside: list[str]
     """The hits from outside the exact top-k."""
 
 
@@ -36,44 +41,38 @@ class QueryView:
     query: CandidateList
     stored: list[StoredRun]
     run: StoredRun | None
-    outcome: Outcome | None
+    result: QueryResult | None
     reason: str | None
-    """Why the run has no outcome."""
-    columns: Sheet[int]
-    pairs: list[Pair]
+    """Why the run has no result."""
+    candidates: NumberedPage[CandidateRow]
 
 
 async def read_query(context: Context, name: str, choice: QueryChoice) -> QueryView:
-    async with context.database.snapshot() as connection:
-        selection = await select_run(connection, name, choice)
-        labelled, heading = selection.opened.labelled, selection.opened.heading
+    async with context.reading(name) as (connection, dataset):
+        selection = await select_run(connection, dataset, choice)
+        labelled, heading = selection.loaded.labelled, selection.heading
         if (row := _find(labelled.votes.query_ids, choice.id)) is None:
             raise NotFoundError(
                 f"revision {heading.revision} of dataset {name!r} has no query {choice.id!r}"
             )
         ranked, first = labelled.lists[row], int(labelled.votes.offsets[row])
-        outcome = reason = None
+        result = reason = None
         try:
-            outcome = (
-                await asyncio.to_thread(_outcome, selection, ranked) if selection.chosen else None
-            )
+            if selection.chosen:
+                result = await asyncio.to_thread(_score, selection, ranked)
         except InvalidInputError as error:
             reason = str(error)
-        indexes = list(range(len(ranked.doc_ids)))
-        if choice.show == "missed" and outcome:
-            top = indexes[: outcome.metrics.k]
-            indexes = [index for index in top if ranked.doc_ids[index] not in outcome.ranks]
+        indexes, consensus = list(range(len(ranked.doc_ids))), labelled.consensus
+        if choice.show == "missed" and result:
+            top = indexes[: result.metrics.k]
+            indexes = [index for index in top if ranked.doc_ids[index] not in result.ranks]
         elif choice.show == "relevant":
-            indexes = [
-                index for index in indexes if labelled.consensus.relevant[first + index] == 1
-            ]
+            indexes = [index for index in indexes if consensus.relevant[first + index] == 1]
         elif choice.show == "disputed":
-            indexes = [index for index in indexes if labelled.consensus.disputed[first + index]]
-        columns = sheet([first + index for index in indexes], choice.page, _CANDIDATES)
-        pairs = await read_pairs(connection, labelled, columns.items)
-    return QueryView(
-        heading, ranked, selection.stored, selection.chosen, outcome, reason, columns, pairs
-    )
+            indexes = [index for index in indexes if consensus.disputed[first + index]]
+        columns = paginate([first + index for index in indexes], choice.page, _CANDIDATES)
+        rows = await read_candidates(connection, labelled, columns)
+    return QueryView(heading, ranked, selection.stored, selection.chosen, result, reason, rows)
 
 
 def _find(query_ids: Sequence[str], sought: str) -> int | None:
@@ -84,11 +83,11 @@ def _find(query_ids: Sequence[str], sought: str) -> int | None:
     return next((row for row, known in enumerate(query_ids) if known.splitlines() == lines), None)
 
 
-def _outcome(selection: Selection, ranked: CandidateList) -> Outcome:
+def _score(selection: RunSelection, ranked: CandidateList) -> QueryResult:
     # All queries, since whether the run's scores can be trusted is decided over all of them.
-    opened, options = selection.opened, selection.options
+    loaded, options = selection.loaded, selection.options
     metrics = evaluate_recalls(
-        opened.truth, selection.run, opened.relevance, per_query=True, **options
+        loaded.truth, selection.run, loaded.relevance, per_query=True, **options
     )
     assert metrics.per_query is not None
     found = selection.hits.get(ranked.query_id)
@@ -97,5 +96,5 @@ def _outcome(selection: Selection, ranked: CandidateList) -> Outcome:
         if doc_id != EMPTY_ID:
             ranks.setdefault(doc_id, rank)
     members = set(ranked.doc_ids[: metrics.k])
-    strangers = [doc_id for doc_id in ranks if doc_id not in members]
-    return Outcome(metrics, metrics.per_query[ranked.query_id], ranks, strangers)
+    outside = [doc_id for doc_id in ranks if doc_id not in members]
+    return QueryResult(metrics, metrics.per_query[ranked.query_id], ranks, outside)

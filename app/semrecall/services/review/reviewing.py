@@ -7,25 +7,31 @@ from semrecall.core.arrays import Floats
 from semrecall.core.consensus.learned import doubt
 from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.core.review.sampling import STRATA
-from semrecall.schemas.review import Reveal, ReviewPair, ReviewProgress, StratumProgress
+from semrecall.schemas.review import (
+    AnswerRequest,
+    Reveal,
+    ReviewPair,
+    ReviewProgress,
+    SkipRequest,
+    StratumProgress,
+)
 from semrecall.services.context import Context
 from semrecall.services.labels import views
 from semrecall.services.labels.loading import load_dataset
-from semrecall.services.review.sampling import Frame, load_frame
+from semrecall.services.review.sampling import SamplingFrame, load_frame
 from semrecall.store.cache import texts
-from semrecall.store.datasets import candidates, datasets, imported, raters, reviews
+from semrecall.store.datasets import candidates, imported, raters, reviews
 from semrecall.store.datasets.datasets import Dataset
 from semrecall.store.datasets.imported import ImportedLabel
-from semrecall.store.datasets.raters import Source
+from semrecall.store.datasets.raters import LabelSource
 from semrecall.store.datasets.reviews import Review
-from semrecall.store.postgres import locks
 from semrecall.store.postgres.database import Connection
 
 
 async def next_pair(context: Context, name: str, reviewer: str) -> ReviewPair | None:
     """The same pair until it is answered or skipped. None when nothing is left."""
-    async with context.database.transaction(name) as connection:
-        dataset, _ = await _open(connection, name, reviewer)
+    async with context.changing(name) as (connection, dataset):
+        await _own_source(connection, dataset, reviewer)
         for review in await reviews.read(connection, dataset, reviewer):
             if review.state == "held":
                 if pair := await _show(connection, dataset, review):
@@ -36,16 +42,15 @@ async def next_pair(context: Context, name: str, reviewer: str) -> ReviewPair | 
         return await _show(connection, dataset, drawn) if drawn else None
 
 
-async def answer(
-    context: Context, name: str, reviewer: str, query_id: str, doc_id: str, grade: int
-) -> Reveal:
+async def answer(context: Context, name: str, given: AnswerRequest) -> Reveal:
     """Store the reviewer's grade for the pair that they hold. Sending it twice does no harm."""
-    async with context.database.transaction(name) as connection:
-        dataset, source = await _open(connection, name, reviewer)
+    reviewer, query_id, doc_id, grade = given.reviewer, given.query_id, given.doc_id, given.grade
+    async with context.changing(name) as (connection, dataset):
+        source = await _own_source(connection, dataset, reviewer)
         rubric = dataset.settings.rubric
         if grade not in rubric.scale:
             raise InvalidInputError(f"grade: {grade} is not on the scale {list(rubric.scale)}")
-        review = await _offered(connection, dataset, reviewer, query_id, doc_id)
+        review = await _offered(connection, dataset, given)
         if review.grade != grade:
             _check_unanswered(review)
             source = source or await raters.add_reviewer(connection, dataset, reviewer)
@@ -69,19 +74,19 @@ async def answer(
     )
 
 
-async def skip(context: Context, name: str, reviewer: str, query_id: str, doc_id: str) -> None:
+async def skip(context: Context, name: str, given: SkipRequest) -> None:
     """The pair is left to other reviewers."""
-    async with context.database.transaction(name) as connection:
-        dataset, _ = await _open(connection, name, reviewer)
-        review = await _offered(connection, dataset, reviewer, query_id, doc_id)
+    async with context.changing(name) as (connection, dataset):
+        await _own_source(connection, dataset, given.reviewer)
+        review = await _offered(connection, dataset, given)
         _check_unanswered(review)
         await reviews.mark(connection, review, "skipped")
 
 
 async def undo(context: Context, name: str, reviewer: str) -> ReviewPair | None:
     """Take back the reviewer's last answer. Its pair is their next, unless its text has changed."""
-    async with context.database.transaction(name) as connection:
-        dataset, source = await _open(connection, name, reviewer)
+    async with context.changing(name) as (connection, dataset):
+        source = await _own_source(connection, dataset, reviewer)
         own = await reviews.read(connection, dataset, reviewer)
         answers = [review for review in own if review.state == "answered"]
         if not (source and answers):
@@ -100,8 +105,8 @@ async def undo(context: Context, name: str, reviewer: str) -> ReviewPair | None:
 
 
 async def progress(context: Context, name: str) -> ReviewProgress:
-    async with context.database.snapshot() as connection:
-        frame = await _frame(connection, await datasets.get(connection, name))
+    async with context.reading(name) as (connection, dataset):
+        frame = await _frame(connection, dataset)
     lottery = frame.lottery
     answers = {column: review for column, review in frame.reviews if review.state == "answered"}
     skipped = {column for column, review in frame.reviews if review.state == "skipped"}
@@ -124,10 +129,10 @@ async def progress(context: Context, name: str) -> ReviewProgress:
     )
 
 
-async def _open(connection: Connection, name: str, reviewer: str) -> tuple[Dataset, Source | None]:
-    """Locks the dataset. A reviewer has a source from their first answer on."""
-    await locks.lock_dataset(connection, name)
-    dataset = await datasets.get(connection, name)
+async def _own_source(
+    connection: Connection, dataset: Dataset, reviewer: str
+) -> LabelSource | None:
+    """Refuses a name that cannot review. A reviewer has a source from their first answer on."""
     who = await raters.read(connection, dataset)
     source = who.source(reviewer)
     if reviewer in who.panel or (source and not source.reviews):
@@ -140,10 +145,10 @@ async def _open(connection: Connection, name: str, reviewer: str) -> tuple[Datas
             f"the rubric has changed since {reviewer!r} began, and their stored labels rely on "
             f"the old one; review under another name"
         )
-    return dataset, source
+    return source
 
 
-async def _frame(connection: Connection, dataset: Dataset) -> Frame:
+async def _frame(connection: Connection, dataset: Dataset) -> SamplingFrame:
     who = await raters.read(connection, dataset)
     labelled = await load_dataset(connection, dataset, dataset.revision, who)
     return await load_frame(connection, dataset, dataset.revision, labelled)
@@ -206,9 +211,8 @@ async def _show(connection: Connection, dataset: Dataset, review: Review) -> Rev
     return None
 
 
-async def _offered(
-    connection: Connection, dataset: Dataset, reviewer: str, query_id: str, doc_id: str
-) -> Review:
+async def _offered(connection: Connection, dataset: Dataset, given: SkipRequest) -> Review:
+    reviewer, query_id, doc_id = given.reviewer, given.query_id, given.doc_id
     for review in await reviews.read(connection, dataset, reviewer):
         if (review.query_id, review.doc_id) == (query_id, doc_id) and review.state != "skipped":
             return review

@@ -19,7 +19,7 @@ from semrecall.store.postgres.database import Connection
 
 
 @dataclass(frozen=True)
-class Frame:
+class SamplingFrame:
     """Columns are those of the votes. Reviews of a text that has since changed are left out."""
 
     labelled: Labelled
@@ -82,7 +82,7 @@ async def load_sample(
 
 async def load_frame(
     connection: Connection, dataset: Dataset, revision: int, labelled: Labelled
-) -> Frame:
+) -> SamplingFrame:
     lists, votes = labelled.lists, labelled.votes
     starts: dict[str, int] = dict(zip(votes.query_ids, votes.offsets.tolist(), strict=False))
     by_id = {ranked.query_id: ranked for ranked in lists}
@@ -117,7 +117,7 @@ async def load_frame(
         other: await _also_in(connection, dataset, other, labelled)
         for other in sorted({label.revision for label in declared} - {revision})
     }
-    return Frame(
+    return SamplingFrame(
         labelled,
         lottery,
         [(column, review) for review in offered if (column := column_of(review)) is not None],

@@ -1,14 +1,13 @@
 """Every fingerprint that labels have been asked for, with what it stands for."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.dialects.postgresql import insert
 
 from semrecall.core.data.rubric import Rubric
-from semrecall.store import rubrics
 from semrecall.store.postgres.database import Connection
 from semrecall.store.tables import judges
 
@@ -40,7 +39,7 @@ async def save(connection: Connection, new: Iterable[StoredJudge]) -> None:
             fingerprint=judge.fingerprint,
             entrypoint=judge.entrypoint,
             identity=judge.identity,
-            rubric=rubrics.to_json(judge.rubric),
+            rubric=asdict(judge.rubric),
         )
         await connection.execute(statement.on_conflict_do_nothing())
 
@@ -51,7 +50,18 @@ async def read(connection: Connection, ids: Collection[int]) -> dict[int, Stored
     rows = await connection.execute(select(judges).where(judges.c.id.in_(ids)))
     return {
         row.id: StoredJudge(
-            row.fingerprint, row.entrypoint, row.identity, rubrics.from_json(row.rubric), row.models
+            row.fingerprint, row.entrypoint, row.identity, stored_rubric(row.rubric), row.models
         )
         for row in rows
     }
+
+
+def stored_rubric(stored: dict[str, Any]) -> Rubric:
+    """Datasets and judges keep a copy, so an edited configuration moves nothing."""
+    grades = by_grade(stored["grades"])
+    return Rubric(stored["name"], stored["instructions"], grades, stored["relevant_from"])
+
+
+def by_grade(stored: dict[str, Any]) -> dict[int, Any]:
+    """JSON's keys are strings, and Postgres keeps them in an order of its own."""
+    return dict(sorted((int(grade), value) for grade, value in stored.items()))

@@ -1,6 +1,6 @@
 """Datasets, their settings and their revisions."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
@@ -11,7 +11,7 @@ from semrecall.core.data.rubric import Rubric
 from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import NotFoundError
 from semrecall.schemas.datasets import RevisionSummary
-from semrecall.store import rubrics
+from semrecall.store.cache.judges import stored_rubric
 from semrecall.store.postgres.database import Connection, sql
 from semrecall.store.tables import datasets, revisions
 
@@ -34,16 +34,20 @@ class Dataset:
     created_at: datetime
     archived_at: datetime | None
 
+    def check_revision(self, revision: int | None) -> int:
+        """None stands for the latest."""
+        if revision and revision > self.revision:
+            raise NotFoundError(
+                f"dataset {self.name!r} has no revision {revision}; its latest is {self.revision}"
+            )
+        return revision or self.revision
+
 
 def _dataset(row: Row[Any]) -> Dataset:
     settings = DatasetSettings(
-        rubrics.from_json(row.rubric), row.score_kind, row.judged_fields, row.pool, row.consensus
+        stored_rubric(row.rubric), row.score_kind, row.judged_fields, row.pool, row.consensus
     )
     return Dataset(row.id, row.name, settings, row.revision, row.created_at, row.archived_at)
-
-
-def _columns(settings: DatasetSettings) -> dict[str, Any]:
-    return vars(settings) | {"rubric": rubrics.to_json(settings.rubric)}
 
 
 async def _select(connection: Connection, statement: Select[Any]) -> list[Dataset]:
@@ -84,7 +88,7 @@ async def page(connection: Connection, after: int, limit: int, archived: bool) -
 
 
 async def create(connection: Connection, name: str, settings: DatasetSettings) -> Dataset:
-    statement = insert(datasets).values(name=name, **_columns(settings)).returning(datasets)
+    statement = insert(datasets).values(name=name, **asdict(settings)).returning(datasets)
     return _dataset((await connection.execute(statement)).one())
 
 
@@ -96,7 +100,7 @@ async def _update(connection: Connection, dataset: Dataset, **values: Any) -> Da
 async def configure(connection: Connection, dataset: Dataset, settings: DatasetSettings) -> Dataset:
     if settings == dataset.settings:
         return dataset
-    return await _update(connection, dataset, **_columns(settings))
+    return await _update(connection, dataset, **asdict(settings))
 
 
 async def set_archived(connection: Connection, dataset: Dataset, archived: bool) -> Dataset:

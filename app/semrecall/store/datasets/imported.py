@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from semrecall.store.datasets.datasets import Dataset
-from semrecall.store.datasets.raters import Source
+from semrecall.store.datasets.raters import LabelSource
 from semrecall.store.postgres.database import Connection, sql
 
 
@@ -31,7 +31,7 @@ class SampledLabel(NamedTuple):
 
 
 async def save(
-    connection: Connection, source: Source, labels: Mapping[tuple[str, str], ImportedLabel]
+    connection: Connection, source: LabelSource, labels: Mapping[tuple[str, str], ImportedLabel]
 ) -> None:
     """`labels` is keyed by query id and document id. They replace the source's earlier ones."""
     await sql(
@@ -52,7 +52,7 @@ async def save(
     await _stamp(connection, source)
 
 
-async def remove(connection: Connection, source: Source, query_id: str, doc_id: str) -> None:
+async def remove(connection: Connection, source: LabelSource, query_id: str, doc_id: str) -> None:
     await sql(
         connection,
         "DELETE FROM imported_labels WHERE (rater_id, query_id, doc_id) = (:id, :query, :doc)",
@@ -63,14 +63,17 @@ async def remove(connection: Connection, source: Source, query_id: str, doc_id: 
     await _stamp(connection, source)
 
 
-async def _stamp(connection: Connection, source: Source) -> None:
+async def _stamp(connection: Connection, source: LabelSource) -> None:
     await sql(
         connection, "UPDATE raters SET stamp = gen_random_uuid() WHERE id = :id", id=source.id
     )
 
 
 async def set_sampled(
-    connection: Connection, source: Source, pairs: Collection[tuple[str, str]], revision: int | None
+    connection: Connection,
+    source: LabelSource,
+    pairs: Collection[tuple[str, str]],
+    revision: int | None,
 ) -> None:
     """Declare these labels a random sample of a revision or, with None, no sample."""
     await sql(
@@ -85,7 +88,9 @@ async def set_sampled(
     )
 
 
-async def read_sampled(connection: Connection, sources: Sequence[Source]) -> list[SampledLabel]:
+async def read_sampled(
+    connection: Connection, sources: Sequence[LabelSource]
+) -> list[SampledLabel]:
     rows = await sql(
         connection,
         """SELECT query_id, doc_id, query_hash, passage_hash, sampled_from FROM imported_labels
@@ -99,7 +104,7 @@ ByQuery = dict[str, Iterator[tuple[str, int, bytes | None, bytes | None]]]
 """By query id: each document id, with its label's fields. An object each would be slow."""
 
 
-async def read(connection: Connection, source: Source, query_ids: Collection[str]) -> ByQuery:
+async def read(connection: Connection, source: LabelSource, query_ids: Collection[str]) -> ByQuery:
     rows = await sql(
         connection,
         """SELECT query_id, array_agg(doc_id), array_agg(grade), array_agg(query_hash),
@@ -113,7 +118,7 @@ async def read(connection: Connection, source: Source, query_ids: Collection[str
 
 
 async def bind_to_new_texts(
-    connection: Connection, dataset: Dataset, sources: Sequence[Source]
+    connection: Connection, dataset: Dataset, sources: Sequence[LabelSource]
 ) -> None:
     """Tie labels that had no text to the texts of the dataset's latest revision."""
     if not sources:
@@ -136,7 +141,7 @@ async def bind_to_new_texts(
     )
 
 
-async def count(connection: Connection, sources: Sequence[Source]) -> dict[int, int]:
+async def count(connection: Connection, sources: Sequence[LabelSource]) -> dict[int, int]:
     rows = await sql(
         connection,
         "SELECT rater_id, count(*) FROM imported_labels WHERE rater_id = ANY(:ids) GROUP BY 1",

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from sqlalchemy import Row, delete, insert, select, update
 
 from semrecall.core.data.rubric import Rubric
-from semrecall.store import rubrics
 from semrecall.store.cache import judges
 from semrecall.store.cache.judges import StoredJudge
 from semrecall.store.datasets.datasets import Dataset
@@ -22,7 +21,7 @@ class PanelJudge:
 
 
 @dataclass(frozen=True)
-class Source:
+class LabelSource:
     id: int
     name: str
     kind: Literal["human", "model"]
@@ -37,13 +36,13 @@ class Source:
 @dataclass(frozen=True)
 class Raters:
     judges: Sequence[PanelJudge] = ()
-    sources: Sequence[Source] = ()
+    sources: Sequence[LabelSource] = ()
 
     @property
     def panel(self) -> list[str]:
         return [j.name for j in self.judges] + [s.name for s in self.sources if s.in_panel]
 
-    def source(self, name: str) -> Source | None:
+    def source(self, name: str) -> LabelSource | None:
         return next((source for source in self.sources if source.name == name), None)
 
 
@@ -57,12 +56,12 @@ async def read(connection: Connection, dataset: Dataset) -> Raters:
     )
 
 
-def _source(row: Row[Any], rubric: Rubric) -> Source:
-    scale = rubrics.by_grade(row.scale)
+def _source(row: Row[Any], rubric: Rubric) -> LabelSource:
+    scale = judges.by_grade(row.scale)
     # A reviewer grades by the rubric, so their threshold moves with it, as a judge's does.
     follows = row.reviews and tuple(scale) == rubric.scale
     threshold = rubric.relevant_from if follows else row.relevant_from
-    return Source(row.id, row.name, row.kind, row.in_panel, scale, threshold, row.reviews)
+    return LabelSource(row.id, row.name, row.kind, row.in_panel, scale, threshold, row.reviews)
 
 
 async def pin_judges(connection: Connection, dataset: Dataset, panel: Sequence[PanelJudge]) -> None:
@@ -83,14 +82,14 @@ async def add_source(
     kind: Literal["human", "model"],
     scale: dict[int, str | None],
     relevant_from: int,
-) -> Source:
+) -> LabelSource:
     values = {"name": name, "kind": kind, "scale": scale, "relevant_from": relevant_from}
     statement = insert(raters).values(dataset_id=dataset.id, in_panel=kind == "model", **values)
     source_id = (await connection.execute(statement.returning(raters.c.id))).scalar_one()
-    return Source(source_id, name, kind, kind == "model", scale, relevant_from)
+    return LabelSource(source_id, name, kind, kind == "model", scale, relevant_from)
 
 
-async def add_reviewer(connection: Connection, dataset: Dataset, name: str) -> Source:
+async def add_reviewer(connection: Connection, dataset: Dataset, name: str) -> LabelSource:
     rubric = dataset.settings.rubric
     scale = dict.fromkeys(rubric.scale)
     source = await add_source(connection, dataset, name, "human", scale, rubric.relevant_from)
@@ -110,7 +109,7 @@ async def read_stamps(connection: Connection, dataset: Dataset) -> tuple[object,
     return tuple(map(tuple, rows))
 
 
-async def update_source(connection: Connection, source: Source) -> None:
+async def update_source(connection: Connection, source: LabelSource) -> None:
     statement = update(raters).where(raters.c.id == source.id)
     await connection.execute(
         statement.values(in_panel=source.in_panel, relevant_from=source.relevant_from)

@@ -1,0 +1,83 @@
+"""What a dataset's pages share: the heading, numbered pages, and rows of candidates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from semrecall.core.consensus.learned import Method
+from semrecall.schemas.datasets import DatasetSummary
+from semrecall.schemas.labels import LabelledCandidate
+from semrecall.services.datasets import summaries
+from semrecall.services.labels import views
+from semrecall.services.labels.loading import Labelled
+from semrecall.services.reports import LabelledDataset
+from semrecall.store.cache import texts
+from semrecall.store.postgres.database import Connection
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Heading:
+    dataset: DatasetSummary
+    revision: int
+    consensus: Method
+    """The one in use, which is the dataset's own unless `consensus_note` says otherwise."""
+    consensus_note: str | None
+    tags: list[str]
+    """The names of its queries' tags."""
+
+
+@dataclass(frozen=True)
+class NumberedPage(Generic[_T]):
+    items: Sequence[_T]
+    number: int
+    pages: int
+    total: int
+
+
+async def read_heading(connection: Connection, loaded: LabelledDataset) -> Heading:
+    summary, rule = await summaries.summarise(connection, loaded.dataset), loaded.labelled.rule
+    return Heading(summary, loaded.revision, rule.method, rule.note, loaded.labelled.tag_names)
+
+
+def paginate(items: Sequence[_T], number: int, size: int) -> NumberedPage[_T]:
+    """A number past the end gives the last page, as lists shrink while they are reviewed."""
+    pages = max(1, -(-len(items) // size))
+    number = min(number, pages)
+    return NumberedPage(items[(number - 1) * size : number * size], number, pages, len(items))
+
+
+@dataclass(frozen=True)
+class CandidateRow:
+    """A candidate with its texts beside every rater's answer."""
+
+    candidate: LabelledCandidate
+    query: str | None
+    passage: str | None
+    score: float | None
+    by_human: bool
+
+
+async def read_candidates(
+    connection: Connection, labelled: Labelled, page: NumberedPage[int]
+) -> NumberedPage[CandidateRow]:
+    """Those in the page's columns of the votes."""
+    failures = await views.read_failures(connection, labelled)
+    described = await views.describe(connection, labelled, page.items, failures, details=False)
+    places = list(views.locate(labelled, page.items))
+    hashes = [ranked.passage_hashes[index] for ranked, index in places]
+    bodies = await texts.read(connection, set(filter(None, hashes)))
+    rows = [
+        CandidateRow(
+            candidate,
+            ranked.text,
+            bodies.get(key) if key else None,
+            ranked.scores[index] if ranked.scores else None,
+            bool(labelled.consensus.by_human[column]),
+        )
+        for candidate, (ranked, index), key, column in zip(
+            described, places, hashes, page.items, strict=True
+        )
+    ]
+    return NumberedPage(rows, page.number, page.pages, page.total)

@@ -1,0 +1,233 @@
+"""The recalls of a run, how two runs differ, and the agreement among a dataset's raters."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from semrecall.core.agreement.report import agreement
+from semrecall.core.compare.differences import compare_recalls
+from semrecall.core.compare.results import Comparison
+from semrecall.core.consensus.learned import NEARLY_ALL
+from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.order import checked_truth
+from semrecall.core.data.qrels import Qrels, Relevance, on_scales, relevance_of
+from semrecall.core.data.run import Ranking, Run
+from semrecall.core.data.scores import ScoreKind
+from semrecall.core.data.votes import MISSING, UNDECIDED
+from semrecall.core.errors import ConflictError, InvalidInputError
+from semrecall.core.recall.evaluation import evaluate_recalls
+from semrecall.core.recall.misses_first import standings
+from semrecall.core.recall.results import Metrics
+from semrecall.core.review.accuracy import accuracy
+from semrecall.core.review.judge_error import judge_error
+from semrecall.core.review.sampling import Sample
+from semrecall.schemas.metrics import (
+    Basis,
+    CompareRequest,
+    DatasetAgreement,
+    DatasetCompareRequest,
+    DatasetComparison,
+    DatasetMetrics,
+    DatasetMetricsRequest,
+    MetricsRequest,
+)
+from semrecall.services.context import Context
+from semrecall.services.labels.loading import Labelled, load_dataset
+from semrecall.services.review.sampling import load_sample
+from semrecall.store.datasets import runs
+from semrecall.store.datasets.datasets import Dataset
+from semrecall.store.postgres.database import Connection
+
+
+@dataclass(frozen=True)
+class LabelledDataset:
+    """A revision as the truth and the verdicts that runs are scored against.
+
+    Its plain methods compute, so they belong in a thread. `options` are those of the core.
+    """
+
+    dataset: Dataset
+    revision: int
+    labelled: Labelled
+
+    @classmethod
+    async def load(cls, connection: Connection, dataset: Dataset, revision: int | None) -> Self:
+        revision = dataset.check_revision(revision)
+        return cls(dataset, revision, await load_dataset(connection, dataset, revision))
+
+    async def read_sample(self, connection: Connection) -> Sample:
+        return await load_sample(connection, self.dataset, self.revision, self.labelled)
+
+    @cached_property
+    def truth(self) -> Run:
+        lists = {r.query_id: Ranking(r.doc_ids, r.scores) for r in self.labelled.lists}
+        return run_from_hits("truth", lists, self.dataset.settings.score_kind)
+
+    @cached_property
+    def relevance(self) -> Relevance:
+        return Relevance(self.truth, self.labelled.consensus.relevant)
+
+    def to_run(self, name: str, hits: Mapping[str, Any], kind: ScoreKind | None = None) -> Run:
+        return run_from_hits(name, hits, kind or self.dataset.settings.score_kind)
+
+    def metrics(
+        self, run: Run, sample: Sample, group_by: str | None, **options: Any
+    ) -> DatasetMetrics:
+        found = evaluate_recalls(
+            self.truth, run, self.relevance, tags=self.tags(group_by), **options
+        )
+        error = judge_error(
+            self.labelled.votes, sample, lambda: standings(self.truth, run, found.k)
+        )
+        return DatasetMetrics(**self._with_basis(found), judge_error=error)
+
+    def compare(self, baseline: Run, run: Run, **options: Any) -> DatasetComparison:
+        found = compare_recalls(self.truth, baseline, run, self.relevance, **options)
+        return DatasetComparison(**self._with_basis(found))
+
+    def agreement(self, sample: Sample | None, group_by: str | None) -> DatasetAgreement:
+        votes, rubric, rule = self.labelled.votes, self.labelled.rubric, self.labelled.rule
+        report = agreement(votes, tags=self.tags(group_by))
+        checked = accuracy(votes, rubric, rule, sample) if sample else None
+        return DatasetAgreement(accuracy=checked, **vars(report) | vars(self.basis()))
+
+    def tags(self, tag: str | None) -> dict[str, str] | None:
+        if tag is None:
+            return None
+        values = {r.query_id: r.tags[tag] for r in self.labelled.lists if tag in r.tags}
+        if not values:
+            raise InvalidInputError(
+                f"`group_by`: no query has the tag {tag!r}; "
+                f"the tags are {', '.join(self.labelled.tag_names[:20]) or 'none'}"
+            )
+        return values
+
+    def basis(self) -> Basis:
+        labelled, consensus = self.labelled, self.labelled.consensus
+        decided = int((consensus.relevant != UNDECIDED).sum())
+        judged = labelled.votes.grades[: len(labelled.raters.judges), ~labelled.empty] != MISSING
+        share = float(judged.mean()) if judged.size else None
+        return Basis(
+            dataset=self.dataset.name,
+            revision=self.revision,
+            consensus=labelled.rule.method,
+            consensus_note=labelled.rule.note,
+            panel=labelled.raters.panel,
+            tie_share=int(consensus.tied.sum()) / decided if decided else None,
+            human_share=int(consensus.by_human.sum()) / decided if decided else None,
+            lapsed=int(labelled.lapsed.sum()),
+            truncated=len(labelled.cut),
+            labelled_share=share,
+            biased_subset=share is not None and 0 < share < NEARLY_ALL,
+        )
+
+    def _with_basis(self, result: Metrics | Comparison) -> dict[str, Any]:
+        basis = self.basis()
+        notes = list(result.notes)
+        if basis.lapsed:
+            notes.append(
+                f"{basis.lapsed} imported labels are left out, because their text has changed."
+            )
+        if basis.truncated:
+            notes.append(
+                f"{basis.truncated} labels are of a long passage's start alone. Judge the "
+                f"candidates again to buy the rest of those passages."
+            )
+        return vars(result) | vars(basis) | {"notes": notes}
+
+
+def plain_metrics(request: MetricsRequest) -> Metrics:
+    truth, relevance = _truth_of(request)
+    run = run_from_hits("run", request.run, request.score_kind or truth.score_kind)
+    return evaluate_recalls(truth, run, relevance, analysis=request.analysis, **request.options())
+
+
+def plain_comparison(request: CompareRequest) -> Comparison:
+    truth, relevance = _truth_of(request)
+    kind = request.score_kind or truth.score_kind
+    baseline, run = (run_from_hits(n, getattr(request, n), kind) for n in ("baseline", "run"))
+    return compare_recalls(truth, baseline, run, relevance, **request.options())
+
+
+def _truth_of(request: MetricsRequest | CompareRequest) -> tuple[Run, Relevance | None]:
+    kind = request.truth_score_kind or request.score_kind
+    truth = checked_truth(lambda: run_from_hits("truth", request.truth, kind))
+    if request.relevant is None:
+        if request.relevant_from is not None:
+            raise InvalidInputError("`relevant_from` is given, but no `relevant` to apply it to")
+        return truth, None
+    (qrels,) = on_scales([Qrels.from_mapping("relevant", request.relevant)], request.scale)
+    return truth, relevance_of(truth, qrels, request.relevant_from)
+
+
+async def dataset_metrics(
+    context: Context, name: str, request: DatasetMetricsRequest
+) -> DatasetMetrics:
+    loaded, sample, (run,) = await load_with_runs(context, name, request, {"run": request.run})
+    return await metrics_of(loaded, sample, run, request)
+
+
+async def metrics_of(
+    loaded: LabelledDataset, sample: Sample, run: Run, request: DatasetMetricsRequest
+) -> DatasetMetrics:
+    options = request.options() | {"analysis": request.analysis}
+    return await asyncio.to_thread(loaded.metrics, run, sample, request.group_by, **options)
+
+
+async def dataset_comparison(
+    context: Context, name: str, request: DatasetCompareRequest
+) -> DatasetComparison:
+    given = {"baseline": request.baseline, "run": request.run}
+    loaded, _, (baseline, run) = await load_with_runs(context, name, request, given)
+    return await asyncio.to_thread(loaded.compare, baseline, run, **request.options())
+
+
+async def load_with_runs(
+    context: Context,
+    name: str,
+    request: DatasetMetricsRequest | DatasetCompareRequest,
+    given: Mapping[str, Mapping[str, Any] | str],
+) -> tuple[LabelledDataset, Sample, list[Run]]:
+    """`given` has each run's hits, or the name under which it is stored."""
+    async with context.reading(name) as (connection, dataset):
+        check_has_recalls(dataset)
+        hits, revisions = [], []
+        for role, run in given.items():
+            revision, kind = request.revision, request.score_kind
+            if isinstance(run, str):
+                stored = await runs.get(connection, dataset, run)
+                run = await runs.read_hits(connection, stored)
+                revision = revision or stored.revision
+                # Its scores were converted when it was stored.
+                kind = dataset.settings.score_kind or kind
+            hits.append((role, run, kind))
+            revisions.append(dataset.check_revision(revision))
+        if revisions[0] != revisions[-1]:
+            raise ConflictError(
+                f"the baseline belongs to revision {revisions[0]} of dataset {name!r} and the run "
+                f"to revision {revisions[-1]}, and one of them would be blamed for the change in "
+                f'the truth. Store a new baseline, or give `"revision": N` to score both against'
+            )
+        loaded = await LabelledDataset.load(connection, dataset, revisions[0])
+        sample = await loaded.read_sample(connection)
+    return loaded, sample, [await asyncio.to_thread(loaded.to_run, *run) for run in hits]
+
+
+def check_has_recalls(dataset: Dataset) -> None:
+    if dataset.settings.pool:
+        raise ConflictError(
+            f"dataset {dataset.name!r} is a pool of several rankers' candidates, not an exact "
+            f"top-k, so it has no recalls. Post the exact search's results to another dataset; "
+            f"labels already bought are shared"
+        )
+
+
+async def dataset_agreement(
+    context: Context, name: str, revision: int | None, group_by: str | None
+) -> DatasetAgreement:
+    async with context.reading(name) as (connection, dataset):
+        loaded = await LabelledDataset.load(connection, dataset, revision)
+        sample = await loaded.read_sample(connection)
+    return await asyncio.to_thread(loaded.agreement, sample, group_by)

@@ -1,1 +1,0 @@
-"""The recalls and the agreement of a dataset."""

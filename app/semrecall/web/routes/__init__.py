@@ -1,1 +1,0 @@
-"""Each route parses, calls one service function and renders what it gives."""
