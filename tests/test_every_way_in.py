@@ -335,6 +335,29 @@ class TestDictionariesAndTheirFiles:
         result = metrics(truth, truth, grades, relevant_from=2, scale=range(11))
         assert result.semantic_recall.mean == 1
 
+    def test_a_run_given_as_labels_does_not_pass_for_ratings(self, metrics):
+        run = {"q": {"a": 0.8312, "b": 0.75}}
+        with pytest.raises(InvalidInputError, match=r"0\.8312.* whole number"):
+            metrics(run, run, run, relevant_from=0.5)
+
     def test_an_empty_slot_is_no_part_of_the_share_listed(self, metrics):
         result = metrics({"q": [-1, "a", "b"]}, {"q": ["a", "z"]}, {"q": {"b": 1}}, k=2)
         assert "The labels list 50.0% of the exact top-2" in result.notes[-1]
+
+
+async def test_fractional_ratings_give_one_answer_in_every_form(tmp_path, service):
+    pytest.importorskip("ir_measures")
+    case = with_options(relevant_from=0.5)(draw(0))
+    whole = recalls(case.truth, case.run, case.qrels, case.options | {"relevant_from": 2})
+    rated = each(lambda grades: {doc: grade / 4 for doc, grade in grades.items()})(case.qrels)
+    frame = label_rows(rated).rename({"grade": "rating"})
+    frame.write_csv(tmp_path / "rated.csv")
+    (tmp_path / "rated.json").write_text(json.dumps(rated))
+    kind = {"score_kind": case.options["score_kind"]}
+    gains = semrecall.evaluate(case.qrels, case.run, "nDCG@10", **kind).measures
+    for labels in rated, frame, tmp_path / "rated.csv", tmp_path / "rated.json":
+        assert recalls(case.truth, case.run, labels, case.options) == whole
+        found = semrecall.evaluate(labels, case.run, "nDCG@10", **kind)
+        assert found.measures == pytest.approx(gains)
+    body = request(replace(case, qrels=rated), each(list))
+    assert await service.post("/v1/metrics", body) == whole

@@ -7,6 +7,7 @@ from semrecall.formats import (
     Candidate,
     Query,
     read_candidates,
+    read_rankings,
 )
 from semrecall.schemas.batches import BatchRequest
 
@@ -90,3 +91,34 @@ def test_a_later_batchs_own_settings_are_not_dropped(save):
     batches = [{"rubric": rubric, "queries": [BATCH]} for rubric in ("esci", "esci", "graded")]
     with pytest.raises(InvalidInputError, match="line 3: its settings are not the first batch's"):
         read_candidates(save("batches.jsonl", batches))
+
+
+def pairs(column):
+    return f"query,doc_id,text,{column}\nq,a,A,1\nq,b,B,3\nq,c,C,2\n"
+
+
+def ids(path, **options):
+    return [hit.id for hit in read_candidates(path, **options).queries[0].candidates]
+
+
+@pytest.mark.parametrize(("column", "order"), [("bm25_score", "bca"), ("l2_distance", "acb")])
+def test_a_column_named_like_a_score_orders_candidates_as_it_does_a_run(save, column, order):
+    path = save("pairs.csv", pairs(column))
+    assert ids(path) == read_rankings(path).ranking(0).ids == list(order)
+    assert read_candidates(path).notes == read_rankings(path).notes != []
+
+
+def test_another_column_of_numbers_is_asked_about_as_in_a_run(save):
+    path = save("pairs.csv", pairs("bm25"))
+    for read in read_candidates, read_rankings:
+        with pytest.raises(InvalidInputError, match="'bm25' could hold the order"):
+            read(path)
+    assert ids(path, columns={"score": "bm25"}) == list("bca")
+    assert ids(path, columns={"score": ""}) == list("abc")
+
+
+@pytest.mark.parametrize(
+    ("column", "fields"), [("price", []), ("label", []), ("review_score", ["review_score"])]
+)
+def test_a_field_or_a_label_does_not_order_candidates(save, column, fields):
+    assert ids(save("pairs.csv", pairs(column)), fields=fields) == list("abc")

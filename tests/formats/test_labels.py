@@ -2,7 +2,7 @@ import pytest
 
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import read_label_files, read_labels
-from semrecall.formats.grading import ESCI_NAMES
+from semrecall.formats.label_reading import ESCI_NAMES
 
 CLEAN = {"1": {"007": 3, "7": 0}, "q": {"NA": 1}}
 QRELS = "1 0 007 3\n1 0 7 0\nq 0 NA 1\n"
@@ -130,7 +130,8 @@ def test_a_misspelt_kind_is_refused_and_an_unrelated_one_ignored(save):
 
 
 def test_one_higher_grade_among_binary_ones_is_no_stray(save):
-    assert read_labels(save("cranfield", qrels([0, 1] * 100 + [3]))).source().counts()[3] == 1
+    cranfield = read_labels(save("cranfield", qrels([0, 1] * 100 + [3]))).source()
+    assert (cranfield.grades == 3).sum() == 1
 
 
 def test_the_order_of_judge_columns_does_not_change_their_scale(save):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -13,14 +14,18 @@ from semrecall.formats.label_writing import WRITERS
 
 
 def qrels(name, labels, kind=None, **options):
-    schema = {"query_id": pl.String, "doc_id": pl.String, "grade": pl.Int64}
-    frame = pl.DataFrame(labels, schema, orient="row").with_columns(kind=pl.lit(kind, pl.String))
-    return Qrels.from_frame(name, frame, **options)
+    grades = {}
+    for query_id, doc_id, grade in labels:
+        grades.setdefault(query_id, {})[doc_id] = grade
+    found = Qrels.from_mapping(name, grades)
+    return replace(found, kinds=pl.Series([kind] * len(found), dtype=pl.String), **options)
 
 
 QUERIES = {"1": '=tea, "green"', "007": "-grüner Tee"}
 LABELS = [("1", "007", 3), ("1", "7", 0), ("007", 'N,"A', 1), ("1", "x", None)]
-SOURCE = qrels("luna", LABELS, kind="model", scale=range(5), relevant_from=2)
+SOURCE = qrels(
+    "luna", LABELS, kind="model", scale=(0, 1, 2, 3, 4), scale_stated=True, relevant_from=2
+)
 GRADES = {
     "query_id": "1",
     "doc_ids": ["a", "b", "c"],

@@ -167,7 +167,7 @@ def test_distances_without_an_order_are_sorted_only_once_their_kind_is_known():
         ({"relevant": RELEVANT[:, :5]}, r"relevant: .*\(12, 10\)"),
         ({"relevant": GRADES}, "relevant.from"),
         ({"relevant": GRADES - 1, "relevant_from": 1}, "the grade -1 is not"),
-        ({"relevant": {0: {5: 0.7}}}, "relevant: query '0', label 1: the grade 0.7"),
+        ({"relevant": {0: {5: 0.7}}}, "relevant: query '0', label 1: the grade 0.7071"),
         ({"relevant": {0: [5]}, "relevant_from": 2}, "relevant.from"),
         ({"relevant": {"other": [5]}}, "also has the query 'other'"),
         ({"relevant_from": 2}, "no `relevant`"),

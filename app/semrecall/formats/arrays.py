@@ -84,15 +84,6 @@ def ivecs(file: InputFile) -> Run:
     return to_run(file, rows[:, 1:])
 
 
-def is_bigann(file: InputFile) -> bool:
-    """Published files have all sorts of names, so the size decides."""
-    queries, depth = file.leading_numbers()
-    return queries * depth > 0 and file.local.stat().st_size - 8 in (
-        4 * queries * depth,
-        8 * queries * depth,
-    )
-
-
 def bigann(file: InputFile, scores: InputFile | None = None) -> Run:
     """n and k, all ids, and perhaps all distances. cuVS has those in a second such file."""
     queries, depth = file.leading_numbers()

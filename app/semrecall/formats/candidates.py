@@ -6,16 +6,16 @@ from typing import TypeVar
 import polars as pl
 
 from semrecall.core.data.candidates import Candidate, CandidatesFile, Query
+from semrecall.core.data.columns import is_field, is_known
 from semrecall.core.data.ids import EMPTY_ID
 from semrecall.core.data.records import to_tags
 from semrecall.core.data.scores import ScoreKind
 from semrecall.formats import json
 from semrecall.formats.csv import find_header
-from semrecall.formats.detect import WHOLE, format_of
+from semrecall.formats.detect import TABLES, format_of
 from semrecall.formats.io.files import InputFile, StrPath, choose
-from semrecall.formats.io.table import InputTable
-from semrecall.formats.ordering import order
-from semrecall.formats.runs import READERS
+from semrecall.formats.io.table import InputTable, whole
+from semrecall.formats.runs import READERS, order
 from semrecall.formats.texts import check_fields, field_names, passages
 from semrecall.formats.tools import quepid, rank_llm
 
@@ -34,7 +34,7 @@ def read_candidates(
     """For one row a pair, `score_kind` says how to sort, and `fields` names further columns."""
     file = InputFile(path, columns)
     format = format_of(file, format, "csv")
-    if format in READERS.keys() - WHOLE.keys() or (format == "csv" and not find_header(file)):
+    if format in READERS.keys() - TABLES.keys() or (format == "csv" and not find_header(file)):
         raise file.error(f"it has no header that names a query and a text. {_IF_A_RUN}")
     if format == "json":
         document = json.Document(file)
@@ -42,8 +42,8 @@ def read_candidates(
             return CandidatesFile([q for b in document for q in quepid.book_queries(b, fields)])
         if rank_llm.fits(document):
             queries = [rank_llm.query_of(record, fields) for record in rank_llm.records(document)]
-            return CandidatesFile(queries, rank_llm.settings(document))
-    table = choose(format, WHOLE, f"the candidates in {path}")(file)
+            return CandidatesFile(queries, rank_llm.settings(document.first))
+    table = whole(file, choose(format, TABLES, f"the candidates in {path}")(file))
     if not table.find("query"):
         names = ", ".join(table.frame.columns[:20])
         raise file.error(f"it has no column query for the query's text, only {names}. {_IF_A_RUN}")
@@ -59,7 +59,10 @@ def from_table(
     check_fields(table.file, fields, field_names(table))
     shown = list(passages(table, fields))
     doc_ids = table.ids(doc_column) if doc_column else pl.Series([str(p) for p in shown])
-    ordered, lines = order(table, keys, doc_ids, score_kind)
+    # Beside what is read here, pairs often come with their labels.
+    named = {**table.file.columns, **{name: name for name in fields}}
+    used = [name for name in table.frame.columns if is_known(name, named) or is_field(name)]
+    ordered, lines = order(table, keys, doc_ids, used, score_kind)
     rows = lines.tolist()
     scores = [None] * len(rows) if ordered.scores is None else ordered.scores.tolist()
     ids, contexts, text_of = doc_ids.to_list(), table.optional_texts("context"), texts.to_list()

@@ -11,7 +11,7 @@ import polars as pl
 
 from semrecall.core.data.columns import is_field, is_known, matches
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import InputTable, Stated, chunks, from_cells
+from semrecall.formats.io.table import InputTable, chunks, from_cells
 
 FORMULA = r"[=+\-@\t\r]"
 """A spreadsheet runs a cell that starts like this."""
@@ -42,15 +42,11 @@ def find_header(file: InputFile) -> Header | None:
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             names = [name.strip() for name in cells]
-            known = len({name for name in names if _is_column(file, name)})
+            known = len({name for name in names if is_known(name, file.columns) or is_field(name)})
             # A line of data can hold a word such as "title", but seldom a number and two of them.
             if known > most and not (best and any(map(_is_number, names))):
                 best, most = Header(separator, number, names), known
     return best
-
-
-def _is_column(file: InputFile, name: str) -> bool:
-    return is_known(name, file.columns) or is_field(name)
 
 
 def tables(file: InputFile) -> Iterator[InputTable]:
@@ -61,10 +57,10 @@ def tables(file: InputFile) -> Iterator[InputTable]:
             f"{''.join(file.head).strip().splitlines()[0][:80]!r}. Add a header, or give `columns`"
         )
     names = _distinct(header.names)
-    stated = Stated(last_wins=header.names == _BEIR_QRELS)
+    is_beir = header.names == _BEIR_QRELS
     for chunk in chunks(_rows(file, header)):
         table = from_cells(
-            file, names, chunk, separator=header.separator, stated=stated, headed=True
+            file, names, chunk, separator=header.separator, last_wins=is_beir, headed=True
         )
         unguarded = pl.all().str.replace(f"^'('*{FORMULA})", "$1")
         yield replace(table, frame=table.frame.select(unguarded))

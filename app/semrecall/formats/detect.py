@@ -1,14 +1,18 @@
 """The formats of files, and telling one from a file's name or else from how it starts."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable
 
-from semrecall.formats import arrays, csv, json, parquet
+from semrecall.formats import csv, json, parquet
 from semrecall.formats.io.files import InputFile, suffix_of
-from semrecall.formats.io.table import InputTable, whole
+from semrecall.formats.io.table import InputTable
 
-IN_PARTS: dict[str, Callable[[InputFile], Iterator[InputTable]]] = {
+Reader = Callable[[InputFile], Iterable[InputTable]]
+"""Gives a file's rows, in parts if it may be large."""
+
+TABLES: dict[str, Reader] = {
     "csv": csv.tables,
-    "json": json.tables,
+    "json": lambda file: json.Document(file).tables(),
     "parquet": parquet.tables,
 }
 """The formats with rows under named columns, which can hold runs, labels and texts alike."""
@@ -23,13 +27,6 @@ _SUFFIXES = {
 }
 _MAGIC = {b"PAR1": "parquet", b"\x89HDF": "hdf5", b"\x93NUM": "npy"}
 _ALIASES = {"jsonl": "json", "tsv": "csv", "npz": "npy", "qrels": "trec"}
-
-
-def _whole(format: str) -> Callable[[InputFile], InputTable]:
-    return lambda file: whole(file, IN_PARTS[format](file))
-
-
-WHOLE = {format: _whole(format) for format in IN_PARTS}
 
 
 def names_format(suffix: str) -> str | None:
@@ -48,7 +45,9 @@ def format_of(file: InputFile, stated: str | None, headerless: str) -> str:
         return _MAGIC[start]
     if start == b"PK\3\4" or suffix in (".fvecs", ".bvecs", ".xls"):
         raise file.error("workbooks, archives and vectors are not read here; CSV and ids are")
-    if arrays.is_bigann(file):
+    # Published files have all sorts of names, so the size decides: ids, or distances too.
+    cells = math.prod(file.leading_numbers())
+    if cells and file.local.stat().st_size - 8 in (4 * cells, 8 * cells):
         return "bigann"
     opening = "".join(file.head).lstrip()[:1]
     if opening in ("{", "["):

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+import polars as pl
+
 from semrecall.core.data.columns import is_field, is_known, matches, plain
-from semrecall.core.data.text import to_text
+from semrecall.core.data.text import storable, to_text
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import InputTable, Stated, chunks, from_cells, from_records
+from semrecall.formats.io.table import InputTable, chunks, from_cells
 
 Json = dict[str, Any]
 _NESTED = frozenset([dict, list])
@@ -77,14 +79,12 @@ class Document:
         return record if number else Record(self.file, record.value)
 
     def _values(self) -> Iterator[tuple[int, Any]]:
-        lines = ((n, line) for n, line in enumerate(self.file.lines(), 1) if line.strip())
-        starts = [line.strip() for line in self.file.head if line.strip()]
-        if _are_lines(starts):
-            yield from ((n, parse(self.file, line, n)) for n, line in lines)
-            return
+        if _are_lines([line.strip() for line in self.file.head if line.strip()]):
+            lines = enumerate(self.file.lines(), 1)
+            return ((n, parse(self.file, line, n)) for n, line in lines if line.strip())
         value = parse(self.file, "".join(self.file.lines()), 1)
         self.unit = "record"
-        yield from enumerate(value, 1) if isinstance(value, list) else [(0, value)]
+        return enumerate(value, 1) if isinstance(value, list) else iter([(0, value)])
 
     def has(self, *roles: str) -> bool:
         """Whether the first record has a plain value for any of these columns."""
@@ -94,8 +94,10 @@ class Document:
     def tables(self) -> Iterator[InputTable]:
         """For records that are rows."""
         for chunk in chunks(self._all):
-            records = [(number or 1, self._flat(number, value)) for number, value in chunk]
-            yield from_records(self.file, records, unit=self.unit, headed=True)
+            rows = [self._flat(number, value) for number, value in chunk]
+            frame = pl.DataFrame([_column(name, rows) for name in dict.fromkeys(chain(*rows))])
+            places = pl.Series([number or 1 for number, _ in chunk])
+            yield InputTable(self.file, frame, places, self.unit, headed=True)
 
     def _flat(self, number: int, value: object) -> Json:
         if isinstance(value, dict) and _NESTED.isdisjoint(map(type, value.values())):
@@ -114,6 +116,15 @@ class Document:
         return flat
 
 
+def _column(name: str, rows: list[Json]) -> pl.Series:
+    values: list[Any] = [row.get(name) for row in rows]
+    if is_field(name) or matches("text", [name]) or matches("context", [name]):
+        values = [None if value != value else value for value in values]  # pandas' NaN
+    # One look at all of a column's text is much faster than one at each cell.
+    is_text = set(map(type, values)) == {str} and storable(text := "".join(values)) == text
+    return pl.Series(name, values if is_text else list(map(to_text, values)), pl.String)
+
+
 def _are_lines(starts: list[str]) -> bool:
     """Whether each line is a record, rather than part of one object that was wrapped by hand."""
     if not (starts and starts[0].startswith("{") and starts[0].endswith(("}", "},"))):
@@ -126,18 +137,11 @@ def _are_lines(starts: list[str]) -> bool:
     return True
 
 
-def tables(file: InputFile) -> Iterator[InputTable]:
-    return Document(file).tables()
-
-
-class _RepeatedKeyError(Exception):
-    pass
-
-
 def _object(pairs: list[tuple[str, Any]]) -> Json:
     value = dict(pairs)
     if len(value) < len(pairs):
-        raise _RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"an object has the key {repeated!r} twice")
     return value
 
 
@@ -151,19 +155,16 @@ def parse(file: InputFile, text: str, line: int) -> Any:
         near = error.doc[max(0, error.pos - 20) : error.pos + 20]
         place = f"line {line + error.lineno - 1}, column {error.colno}"
         raise file.error(f"it is not valid JSON ({error.msg}) near {near!r}", place) from None
-    except _RepeatedKeyError as error:
-        cause = f"an object has the key {error.args[0]!r} twice"
-        raise file.error(cause, f"the JSON from line {line}") from None
     except (RecursionError, ValueError) as error:
-        raise file.error(f"the JSON cannot be read ({error})", f"line {line}") from None
+        raise file.error(f"the JSON from line {line} cannot be read: {error}") from None
 
 
 def nested_table(
-    file: InputFile, names: list[str], rows: Iterable[Iterable[object]], unit: str, stated: Stated
+    file: InputFile, names: list[str], rows: Iterable[Iterable[object]], unit: str, **rules: bool
 ) -> InputTable:
     """For rows gathered from inside records. They have no line, so errors name their pair."""
     cells = [(number, list(map(to_text, row))) for number, row in enumerate(rows, 1)]
-    return from_cells(file, names, cells, unit=unit, stated=stated, nested=True)
+    return from_cells(file, names, cells, unit=unit, nested=True, **rules)
 
 
 def to_json(value: Mapping[str, object]) -> bytes:

@@ -11,8 +11,8 @@ from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import csv, parquet, trec
 from semrecall.formats.io.files import Target, choose, suffix_of, write
-from semrecall.formats.io.table import ROUNDED_ID, check_ids, check_not_floats
-from semrecall.formats.label_export import LabelExport
+from semrecall.formats.io.table import ROUNDED_ID, check_ids
+from semrecall.formats.labels import LabelExport
 from semrecall.formats.tools import elasticsearch, opensearch, quepid
 
 
@@ -35,26 +35,35 @@ class Written:
     """Whether the file itself says that labels came from models."""
 
 
-def _qrels(out: LabelExport) -> bytes:
-    frame = out.only().frame
-    trec.check(frame)
-    return trec.to_lines(frame.select("query_id", pl.lit(0), "doc_id", "grade"))
+def _rows(out: LabelExport) -> pl.DataFrame:
+    """One row for each label of each source."""
+    return pl.concat(
+        source.frame.with_columns(
+            source=pl.lit(source.name),
+            scale=pl.lit(
+                " ".join(map(str, source.scale)) if source.scale_stated else None, pl.String
+            ),
+            relevant_from=pl.lit(source.relevant_from, pl.Int64),
+        ).select("query_id", "doc_id", "grade", "source", "kind", "scale", "relevant_from")
+        for source in out.sources
+    )
 
 
 def _delimited(out: LabelExport, separator: str) -> bytes:
-    rows = out.rows()
+    rows = _rows(out)
     for column in "query_id", "doc_id", "source":
         check_ids(rows[column], rf"^\s|\s$|{ROUNDED_ID}", out.format)
-        check_not_floats(rows[column], out.format)
     return csv.to_csv(rows, separator)
 
 
 WRITERS = {
-    "qrels": Writer(_qrels, False, (".qrels", ".txt", ".trec")),
-    "jsonl": Writer(lambda out: out.rows().write_ndjson().encode(), True, (".jsonl", ".ndjson")),
+    "qrels": Writer(
+        lambda out: trec.to_qrels(out.only().frame), False, (".qrels", ".txt", ".trec")
+    ),
+    "jsonl": Writer(lambda out: _rows(out).write_ndjson().encode(), True, (".jsonl", ".ndjson")),
     "csv": Writer(partial(_delimited, separator=","), True, (".csv",)),
     "tsv": Writer(partial(_delimited, separator="\t"), True, (".tsv",)),
-    "parquet": Writer(lambda out: parquet.to_parquet(out.rows()), True, (".parquet", ".pq")),
+    "parquet": Writer(lambda out: parquet.to_parquet(_rows(out)), True, (".parquet", ".pq")),
     "quepid": Writer(quepid.to_case, False, needs_queries=True),
     "quepid-book": Writer(quepid.to_book, True, needs_queries=True),
     "opensearch": Writer(opensearch.to_judgments, True, needs_queries=True),

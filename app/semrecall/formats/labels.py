@@ -9,6 +9,7 @@ import polars as pl
 
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.qrels import Kind, Qrels
+from semrecall.core.data.scales import span
 from semrecall.core.data.text import canonical
 from semrecall.core.errors import InvalidInputError
 
@@ -59,7 +60,10 @@ class LabelsFile:
                     f"{unknown[0][:60]!r}, and none of them is known"
                 )
             skipped += [Skipped(repr(text[:60]), f"no {column} has this text") for text in unknown]
-            sources = [self._renamed(source, column, ids) for source in sources]
+            sources = [
+                _renamed(source, column, ids, f"{self.name}, source {source.name!r}")
+                for source in sources
+            ]
         return replace(
             self,
             sources=sources,
@@ -68,29 +72,51 @@ class LabelsFile:
             documents_by_text=self.documents_by_text and documents is None,
         )
 
-    def _renamed(self, source: Qrels, column: str, ids: dict[str, list[str]]) -> Qrels:
-        rows = [(text, one) for text, found in ids.items() for one in found]
-        frame = (
-            source.frame.join(
-                pl.DataFrame(rows, [column, "id"], orient="row"), column, maintain_order="left"
+
+@dataclass(frozen=True)
+class LabelExport:
+    format: str
+    sources: Sequence[Qrels]
+    queries: Mapping[str, str]
+    name: str
+    index: str | None
+
+    def only(self) -> Qrels:
+        if len(self.sources) != 1:
+            raise InvalidInputError(
+                f"{self.format} holds one source's labels, not {len(self.sources)}; choose one, or "
+                f"write jsonl, csv, parquet or quepid-book"
             )
-            .with_columns(pl.col("id").alias(column))
-            .drop("id")
-        )
-        frame = one_grade_each(frame, f"{self.name}, source {source.name!r}")
-        pairs = Pairs.from_columns(frame["query_id"], frame["doc_id"])
-        return replace(source, pairs=pairs, grades=frame["grade"].to_numpy(), kinds=frame["kind"])
+        return self.sources[0]
+
+    def text(self, query_id: str) -> str:
+        if text := (self.queries.get(query_id) or "").strip():
+            return text
+        raise InvalidInputError(f"{self.format} needs each query's text, and {query_id!r} has none")
+
+    def by_text(self, source: Qrels) -> pl.DataFrame:
+        """Its labels with each query's text in place of its id."""
+        texts = {query_id: [self.text(query_id)] for query_id in source.query_ids}
+        owner = f"{self.format} cannot tell apart queries with one text"
+        return _renamed(source, "query_id", texts, owner).frame
 
 
-def one_grade_each(frame: pl.DataFrame, owner: str) -> pl.DataFrame:
-    frame = frame.unique(["query_id", "doc_id", "grade"], keep="first", maintain_order=True)
-    for query_id, doc_id, *_ in frame.filter(
-        pl.struct("query_id", "doc_id").is_duplicated()
-    ).rows():
+def _renamed(source: Qrels, column: str, ids: dict[str, list[str]], owner: str) -> Qrels:
+    """Each label goes to every new id of its query or document, which may be none."""
+    new = pl.DataFrame(
+        [(old, one) for old in ids for one in ids[old]], [column, "id"], orient="row"
+    )
+    frame = (
+        source.frame.join(new.cast(pl.String), column, maintain_order="left")
+        .with_columns(pl.col("id").alias(column))
+        .unique(["query_id", "doc_id", "grade"], keep="first", maintain_order=True)
+    )
+    pairs = Pairs.from_columns(frame["query_id"], frame["doc_id"])
+    for query_id, doc_id in map(pairs.at, pairs.repeats()[:1].tolist()):
         raise InvalidInputError(
             f"{owner}: query {query_id!r} and document {doc_id!r} have two different grades"
         )
-    return frame
+    return replace(source, pairs=pairs, grades=frame["grade"].to_numpy(), kinds=frame["kind"])
 
 
 def _ids_by_text(given: list[str], texts: Mapping[str, str]) -> dict[str, list[str]]:
@@ -118,9 +144,18 @@ def sources_from_grades(
         return pl.Series(list(chain.from_iterable(lists)), dtype=dtype)
 
     def source(name: str, grades: Iterable[list[int | None]], kind: pl.Expr) -> Qrels:
-        every = pairs.with_columns(grade=column(grades, pl.Int64), kind=kind)
-        return Qrels.from_frame(
-            name, every, (scales or {}).get(name), (relevant_from or {}).get(name)
+        rows = pairs.with_columns(grade=column(grades, pl.Int64), kind=kind).drop_nulls("grade")
+        scale, given = (scales or {}).get(name), rows["grade"].to_numpy()
+        return Qrels(
+            name,
+            Pairs.from_columns(rows["query_id"], rows["doc_id"]),
+            given,
+            tuple(sorted(scale)) if scale else span(given),
+            bool(scale),
+            (relevant_from or {}).get(name),
+            # Nobody expects a label from people for every pair.
+            0 if name != PANEL and kinds.get(name) == "human" else pairs.height - rows.height,
+            rows["kind"],
         )
 
     pairs = pl.DataFrame(
@@ -134,7 +169,5 @@ def sources_from_grades(
     sources = [source(PANEL, (q["grades"] for q in queries), kind)]
     for name in dict.fromkeys(name for query in queries for name in query["raters"]):
         grades = (q["raters"].get(name, [None] * len(q["doc_ids"])) for q in queries)
-        found = source(name, grades, pl.lit(kinds.get(name, "model")))
-        # Nobody expects a label from people for every pair.
-        sources.append(replace(found, undecided=0) if kinds.get(name) == "human" else found)
+        sources.append(source(name, grades, pl.lit(kinds.get(name, "model"))))
     return sources

@@ -1,25 +1,35 @@
 """Reads and writes runs and truths."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.columns import plain
 from semrecall.core.data.hits import run_from_hits
-from semrecall.core.data.ids import as_series, to_query_ids
-from semrecall.core.data.order import by_score
+from semrecall.core.data.ids import EMPTY_ID, as_series, to_query_ids
+from semrecall.core.data.order import (
+    by_rank,
+    by_score,
+    check_direction,
+    check_unranked,
+    is_by_score,
+    untidy_notes,
+)
+from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.run import Ranking, Run
 from semrecall.core.data.scores import SCALES, ScoreKind, scale_of
 from semrecall.core.data.values import blaming
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import arrays, hdf5, parquet, trec
-from semrecall.formats.detect import WHOLE, format_of, names_format
+from semrecall.formats.detect import TABLES, format_of, names_format
 from semrecall.formats.io.files import InputFile, StrPath, Target, choose, suffix_of, write
-from semrecall.formats.io.table import InputTable, check_ids, whole
+from semrecall.formats.io.table import InputTable, whole
 from semrecall.formats.json import Document, to_json
-from semrecall.formats.ordering import check_no_unused_order, names_distances, order
 from semrecall.formats.tools import beir, rank_llm
 
 _ID_LISTS = ["neighbors", "neighborsid", "neighborids", "closestids", "docids", "ids", "pids"]
@@ -32,21 +42,39 @@ def holds_lists(column: str) -> bool:
     return plain(column) in (*_ID_LISTS, *_SCORE_LISTS)
 
 
-def _json(file: InputFile) -> InputTable | beir.Hits:
+class _JsonRun(NamedTuple):
+    """Scores by id cannot be sorted before their kind is settled, so it is no `Run` yet."""
+
+    hits: dict[str, Any]
+    score_kind: ScoreKind | None
+
+
+def _json(file: InputFile) -> Iterable[InputTable] | _JsonRun:
     document = Document(file)
-    if rank_llm.fits(document):
-        return rank_llm.rankings(document)
     first = document.first.value
-    if any(holds_lists(key) and isinstance(first[key], list) for key in first):
-        return InputTable(file, pl.DataFrame([record.value for record in document], strict=False))
-    if document.has("query_id", "query"):
-        return whole(file, document.tables())
-    return beir.rankings(document)
+    if rank_llm.fits(document):
+        lists, kind = (
+            rank_llm.rankings(document),
+            rank_llm.settings(document.first).get("score_kind"),
+        )
+    elif any(holds_lists(key) and isinstance(first[key], list) for key in first):
+        return [InputTable(file, pl.DataFrame([record.value for record in document], strict=False))]
+    elif document.has("query_id", "query"):
+        return document.tables()
+    else:
+        lists = beir.rankings(document)
+        kind = first.get("score_kind") if beir.is_request(document.first) else None
+    found = {}
+    for record, query_id, hits in lists:
+        if query_id in found:
+            raise record.error(f"query {query_id!r} appears twice")
+        found[query_id] = hits
+    return _JsonRun(found, kind)
 
 
-READERS: dict[str, Callable[[InputFile], InputTable | beir.Hits | Run]] = {
-    **WHOLE,
-    "parquet": lambda file: whole(file, parquet.tables(file, holds_lists)),
+READERS: dict[str, Callable[..., Iterable[InputTable] | _JsonRun | Run]] = {
+    **TABLES,
+    "parquet": partial(parquet.tables, wanted=holds_lists),
     "trec": trec.run,
     "json": _json,
     "hdf5": hdf5.rankings,
@@ -74,20 +102,15 @@ def read_rankings(
     """
     file = InputFile(path, columns)
     format = format_of(file, format, "trec")
-    found: InputTable | beir.Hits | Run
-    if group is not None and format == "hdf5":
-        found = hdf5.rankings(file, group)
-    elif scores is not None and format in ("npy", "bigann"):
-        found = (arrays.npy if format == "npy" else arrays.bigann)(file, InputFile(scores))
-    elif group is not None or scores is not None:
+    read = choose(format, READERS, f"the rankings in {path}")
+    if (group is not None and format != "hdf5") or (scores and format not in ("npy", "bigann")):
         raise file.error(
             f"only HDF5 has groups, and only NumPy and big-ann files have their scores in a "
             f"second one, but it is {format}"
         )
-    else:
-        found = choose(format, READERS, f"the rankings in {path}")(file)
-    if isinstance(found, InputTable):
-        return from_table(found, score_kind, fallback_kind)
+    found = read(file, InputFile(scores)) if scores else read(file, group) if group else read(file)
+    if not isinstance(found, Run | _JsonRun):
+        return from_table(whole(file, found), score_kind, fallback_kind)
     if (stated := found.score_kind) and str(stated) not in SCALES:
         raise file.error(f"it states the unknown kind of score {stated!r}")
     if score_kind and stated and scale_of(score_kind) != scale_of(stated):
@@ -95,32 +118,22 @@ def read_rankings(
     kind = score_kind or stated or fallback_kind
     if isinstance(found, Run):
         return replace(found, score_kind=kind)
-    return run_from_hits(str(path), found.by_query, kind)
+    return run_from_hits(str(path), found.hits, kind)
 
 
 def from_table(
     table: InputTable, score_kind: ScoreKind | None, fallback_kind: ScoreKind | None
 ) -> Run:
     """With one row a hit, or with one row a query and its hits in a list."""
-    if table.frame.is_empty():
-        raise table.file.error("it has no rows of data")
     lists = [name for name, dtype in table.frame.schema.items() if dtype.is_nested()]
     chosen = table.file.columns.get("doc_id")
     if ids := [name for name in lists if plain(name) in ([plain(chosen)] if chosen else _ID_LISTS)]:
         scores = [name for name in lists if plain(name) in _SCORE_LISTS]
         return _from_lists(table, ids[0], scores, score_kind or fallback_kind)
     docs, queries = table.need("doc_id", "text"), table.need("query_id", "query")
-    named = [name for name in table.frame.columns if plain(name).endswith(_SCORE_ENDINGS)]
-    notes = []
-    if len(named) == 1 and not (table.find("rank", "score") or "score" in table.file.columns):
-        role = "distance" if names_distances(named[0]) else "score"
-        table = replace(table, frame=table.frame.rename({named[0]: role}))
-        notes = [f"{table.file.path}: the column {named[0]!r} was taken as the score."]
-    query_ids = table.ids(queries)
-    check_no_unused_order(table, query_ids, [queries, docs])
-    run, _ = order(table, query_ids, table.ids(docs), score_kind, fallback_kind)
-    run.notes.extend(notes)
-    return run
+    return order(
+        table, table.ids(queries), table.ids(docs), [queries, docs], score_kind, fallback_kind
+    )[0]
 
 
 def _from_lists(table: InputTable, ids: str, scores: Sequence[str], kind: ScoreKind | None) -> Run:
@@ -131,7 +144,84 @@ def _from_lists(table: InputTable, ids: str, scores: Sequence[str], kind: ScoreK
     given = frame[scores[0]].to_list() if scores else [None] * frame.height
     lists = map(Ranking, (found or [] for found in frame[ids].to_list()), given)
     run = run_from_hits(name, dict(zip(query_ids, lists, strict=True)), kind)
-    return replace(run, numbered=not key, has_distances=any(map(names_distances, scores[:1])))
+    return replace(run, numbered=not key, has_distances=any(map(_names_distances, scores[:1])))
+
+
+def order(
+    table: InputTable,
+    query_ids: pl.Series,
+    doc_ids: pl.Series,
+    used: Sequence[str],
+    score_kind: ScoreKind | None,
+    fallback_kind: ScoreKind | None = None,
+) -> tuple[Run, Ints]:
+    """The run, and the table's row for each hit. The `used` columns say nothing about order."""
+    name, pairs = str(table.file.path), Pairs.from_columns(query_ids, doc_ids)
+    lines, offsets = pairs.by_query()
+    kind = score_kind or fallback_kind
+    run = Run(name, pairs.query_ids, offsets, pairs.doc_ids, None, kind).take(lines)
+    ranks, column = _ranks(table), table.find("score")
+    may_guess = ranks is None and not column and "score" not in table.file.columns
+    if may_guess and (column := _other_score(table, query_ids, used)):
+        run.notes.append(f"{name}: the column {column!r} was taken as the score.")
+    if column and not table.blank(column).all():
+        scores = table.numbers(column, "score", doc_ids == EMPTY_ID).to_numpy()[lines]
+        with blaming(name):
+            run = replace(run.with_scores(scores), has_distances=_names_distances(column))
+        # The column's name outweighs a guess. Milvus calls similarities so, but they come in order.
+        if run.has_distances and not score_kind and run.direction == 1 and ranks is None:
+            run = replace(run, score_kind=None) if not is_by_score(run) else run
+    if ranks is None:
+        if run.scores is None:
+            return run, lines
+        return check_unranked(run).take(rows := by_score(run)), lines[rows]
+    run = run.take(rows := by_rank(run, ranks[lines]))
+    # Even without a score_kind: the ranks may have been counted from the wrong end.
+    untidy = check_direction(run)
+    if run.scores is None or not table.scores_decide:
+        return replace(run, notes=untidy_notes(untidy)), lines[rows]
+    moves = by_score(run)
+    hits = moves[~run.empty[moves]]
+    if moved := len(np.unique(run.pairs.queries[hits[1:][hits[1:] < hits[:-1]]])):
+        note = (
+            f"{name}: the ranks differ from trec_eval's order in {moved} of {len(offsets) - 1} "
+            f"queries. Scores decide, and equal ones go by descending id."
+        )
+        run = replace(run, notes=[note])
+    return run.take(moves), lines[rows[moves]]
+
+
+def _names_distances(column: str) -> bool:
+    return plain(column).startswith("dist") or plain(column).endswith("distance")
+
+
+def _ranks(table: InputTable) -> Floats | None:
+    name = table.find("rank")
+    if name is None or table.blank(name).all():
+        return None
+    ranks: Floats = table.numbers(name, "rank").to_numpy()
+    # Many tools fill the rank field with a constant.
+    return ranks if (ranks != ranks[0]).any() else None
+
+
+def _other_score(table: InputTable, query_ids: pl.Series, used: Sequence[str]) -> str | None:
+    """The order of the lines is not taken for rank while a column of numbers could hold it."""
+    free = {name: dtype for name, dtype in table.frame.schema.items() if name not in used}
+    if len(named := [name for name in free if plain(name).endswith(_SCORE_ENDINGS)]) == 1:
+        return named[0]
+    for name, dtype in free.items():
+        if not (dtype.is_numeric() or dtype == pl.String):
+            continue
+        numbers = table.parsed(name)
+        if numbers.null_count() > table.blank(name).sum() or (numbers.diff()[1:] == 1).all():
+            continue  # text, or a data frame's index
+        if pl.DataFrame({"query": query_ids, "number": numbers}).n_unique() > query_ids.n_unique():
+            raise table.file.error(
+                f"it has no column rank or score, but {name!r} could hold the order. Rename it to "
+                f"one of those, or remove it to go by the order of the rows. For a file, `columns` "
+                f"can choose it as the score, or leave the score empty"
+            )
+    return None
 
 
 def run_format(path: StrPath) -> str:
@@ -168,7 +258,4 @@ def write_run(target: Target, run: Run | Mapping[str, Ranking], tag: str = "semr
     frame = pl.DataFrame(
         {"query_id": query_ids, "doc_id": as_series(run.doc_ids), "rank": ranks, "score": scores}
     )
-    check_ids(pl.Series("tag", [tag]), trec.UNFIT_ID, "a TREC run")
-    trec.check(frame)
-    fields = "query_id", pl.lit("Q0").alias("Q0"), "doc_id", "rank", "score", pl.lit(tag)
-    write(target, trec.to_lines(frame.select(fields)))
+    write(target, trec.to_run(frame, tag))

@@ -8,11 +8,11 @@ from semrecall.core.data.candidates import Candidate, Fields, Query
 from semrecall.core.data.columns import matches, plain
 from semrecall.core.data.records import RecordKeys, to_fields, to_tags
 from semrecall.formats import csv, trec
-from semrecall.formats.detect import IN_PARTS, format_of
+from semrecall.formats.detect import TABLES, format_of
 from semrecall.formats.io.files import InputFile, LayoutError, StrPath, choose
-from semrecall.formats.io.table import InputTable
+from semrecall.formats.io.table import InputTable, with_rows
 
-READERS = IN_PARTS | {"csv": csv.id_and_text_tables, "topics": trec.topics}
+READERS = TABLES | {"csv": csv.id_and_text_tables, "topics": trec.topics}
 
 
 class _Topics(dict[str, Query]):
@@ -27,12 +27,7 @@ class _Topics(dict[str, Query]):
 
 def _tables(file: InputFile, format: str | None, what: str) -> Iterator[InputTable]:
     reader = choose(format_of(file, format, "csv"), READERS, f"the {what} in {file.path}")
-    is_empty = True
-    for table in reader(file):
-        is_empty &= table.frame.is_empty()
-        yield table
-    if is_empty:
-        raise file.error("it has no rows of data")
+    return with_rows(file, reader(file))
 
 
 def read_queries(

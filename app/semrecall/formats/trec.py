@@ -1,6 +1,5 @@
 """TREC runs, qrels and topics: fields apart by white space, with no header."""
 
-import mmap
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,17 +8,10 @@ from xml.sax.saxutils import unescape
 import polars as pl
 
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import (
-    InputTable,
-    Stated,
-    check_ids,
-    check_not_floats,
-    from_cells,
-    whole_ids,
-)
+from semrecall.formats.io.table import InputTable, check_ids, from_cells, whole_ids
 
 _QUOTED = r'^".*"$'
-UNFIT_ID = rf"\s|{_QUOTED}"
+_UNFIT_ID = rf"\s|{_QUOTED}"
 
 _Fields = Mapping[str, type[pl.DataType]]
 _RUN: _Fields = {
@@ -37,7 +29,7 @@ _QRELS: _Fields = {"query_id": pl.String, "0": pl.String, "doc_id": pl.String, "
 _SHORT_QRELS = {name: dtype for name, dtype in _QRELS.items() if name != "0"}
 
 
-def run(file: InputFile) -> InputTable:
+def run(file: InputFile) -> Iterator[InputTable]:
     layouts = [_RUN, _UNTAGGED_RUN, _MS_MARCO_RUN]
     # Qrels have four fields too, but a constant where ColBERT's runs have the document.
     if any(line.split()[1:2] not in ([], ["0"], ["Q0"]) for line in file.head if line[0] != "#"):
@@ -54,11 +46,11 @@ def run(file: InputFile) -> InputTable:
             "with no header and no Q0 the third field is a rank, but {} is not; if it is a score, "
             "add a header such as query_id,doc_id,score with the file's own separator",
         )
-    return replace(table, stated=Stated(scores_decide=True))
+    yield replace(table, scores_decide=True)
 
 
-def qrels(file: InputFile) -> InputTable:
-    return _table(file, "qrels", _QRELS, _SHORT_QRELS)
+def qrels(file: InputFile) -> Iterator[InputTable]:
+    yield _table(file, "qrels", _QRELS, _SHORT_QRELS)
 
 
 def _table(file: InputFile, what: str, *layouts: _Fields) -> InputTable:
@@ -79,22 +71,13 @@ def _unquoted(cells: pl.Series) -> pl.Series:
 
 
 def _tidy(file: InputFile, fields: _Fields) -> pl.DataFrame | None:
-    """The fast way, if one space or one tab parts the fields and every line is data."""
-    with file.unpacked() as plain, plain.open("rb") as stream:
-        with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            tabs, spaces, hashes = (data.find(mark) >= 0 for mark in (b"\t", b" ", b"#"))
-        try:
-            frame = pl.read_csv(
-                stream.read().replace(b"\t", b" ") if tabs and spaces else plain.absolute(),
-                has_header=False,
-                separator=" " if spaces else "\t",
-                glob=False,
-                quote_char=None,
-                schema=fields,
-            )
-        except pl.exceptions.PolarsError:
-            return None
-    commented = hashes and frame["query_id"].str.starts_with("#").any()
+    """The fast way, if single spaces or tabs part the fields and every line is data."""
+    data = file.read_bytes().replace(b"\t", b" ")
+    try:
+        frame = pl.read_csv(data, has_header=False, separator=" ", quote_char=None, schema=fields)
+    except pl.exceptions.PolarsError:
+        return None
+    commented = b"#" in data and frame["query_id"].str.starts_with("#").any()
     return None if commented or any(frame.null_count().row(0)) else frame
 
 
@@ -150,12 +133,16 @@ def _element(topic: str, tag: str, label: str) -> str | None:
     return found and unescape(" ".join(found[1].split()), {"&quot;": '"', "&apos;": "'"})
 
 
-def check(frame: pl.DataFrame) -> None:
-    check_ids(frame["query_id"], f"{UNFIT_ID}|^#", "a TREC file")
-    check_ids(frame["doc_id"], UNFIT_ID, "a TREC file")
-    for name in "query_id", "doc_id":
-        check_not_floats(frame[name], "a TREC file")
+def to_run(hits: pl.DataFrame, tag: str) -> bytes:
+    check_ids(pl.Series("tag", [tag]), _UNFIT_ID, "a TREC run")
+    return _to_lines(hits.with_columns(Q0=pl.lit("Q0"), tag=pl.lit(tag)).select(*_RUN))
 
 
-def to_lines(frame: pl.DataFrame) -> bytes:
+def to_qrels(labels: pl.DataFrame) -> bytes:
+    return _to_lines(labels.select("query_id", pl.lit(0), "doc_id", "grade"))
+
+
+def _to_lines(frame: pl.DataFrame) -> bytes:
+    check_ids(frame["query_id"], f"{_UNFIT_ID}|^#", "a TREC file")
+    check_ids(frame["doc_id"], _UNFIT_ID, "a TREC file")
     return frame.write_csv(separator=" ", include_header=False, quote_style="never").encode()

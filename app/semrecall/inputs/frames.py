@@ -17,7 +17,7 @@ from semrecall.core.data.values import to_list
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import candidates, label_reading, runs
 from semrecall.formats.io.files import InputFile
-from semrecall.formats.io.table import InputTable, Stated
+from semrecall.formats.io.table import InputTable
 from semrecall.formats.labels import LabelsFile
 
 
@@ -47,8 +47,7 @@ def frame_labels(frames: Mapping[str, Any], scale: Sequence[int] | None) -> list
         table = _table(frame, name)
         if table.find("grade", "score", "rank") or table.frame.width != 2:
             return table
-        frame = table.frame.with_columns(grade=1)
-        return replace(table, frame=frame, stated=Stated(only_relevant=True))
+        return replace(table, frame=table.frame.with_columns(grade=1), only_relevant=True)
 
     return label_reading.from_tables(map(graded, frames, frames.values()), scale)
 

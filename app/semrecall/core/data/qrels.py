@@ -19,7 +19,14 @@ from semrecall.core.data.ids import as_series, as_texts, to_column
 from semrecall.core.data.pairs import ABSENT, Pairs
 from semrecall.core.data.rubric import MAX_GRADE
 from semrecall.core.data.run import Run, check_rows
-from semrecall.core.data.values import blaming, each_query, end_to_end, to_grades, to_list
+from semrecall.core.data.values import (
+    blaming,
+    each_query,
+    end_to_end,
+    is_rating,
+    to_grades,
+    to_list,
+)
 from semrecall.core.data.votes import Verdicts
 from semrecall.core.errors import InvalidInputError
 
@@ -49,23 +56,6 @@ class Qrels:
     """The query ids are only the positions in a list."""
     only_relevant: bool = False
     """They came as bare ids, which say that all other documents are not relevant."""
-
-    @classmethod
-    def from_frame(
-        cls,
-        name: str,
-        frame: pl.DataFrame,
-        scale: Sequence[int] | None = None,
-        relevant_from: int | None = None,
-    ) -> Self:
-        """From the columns of `frame`, where a null grade is an undecided pair."""
-        graded = frame.drop_nulls("grade")
-        pairs = Pairs.from_columns(graded["query_id"], graded["doc_id"])
-        grades, undecided = graded["grade"].to_numpy(), frame.height - graded.height
-        steps = tuple(sorted(scale)) if scale else scales.span(grades)
-        return cls(
-            name, pairs, grades, steps, bool(scale), relevant_from, undecided, graded["kind"]
-        )
 
     @classmethod
     def from_mapping(cls, name: str, labels: Mapping[str, Any]) -> Self:
@@ -120,10 +110,6 @@ class Qrels:
             }
         ).with_columns(kind=pl.lit(None, pl.String) if self.kinds is None else self.kinds)
 
-    def counts(self) -> scales.Counts:
-        grades, times = np.unique(self.grades, return_counts=True)
-        return dict(zip(grades.tolist(), times.tolist(), strict=True))
-
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """`{query: {doc: grade}}`, without the queries that have no label."""
         rows, offsets = self.pairs.by_query()
@@ -167,7 +153,8 @@ class Qrels:
         return replace(self, grades=grades, scale=(0, 1), scale_stated=True, relevant_from=1)
 
     def _held(self) -> str:
-        return ", ".join(f"{grade:g} ({n:,}×)" for grade, n in [*self.counts().items()][-20:])
+        highest = [*zip(*np.unique(self.grades, return_counts=True), strict=True)][-20:]
+        return ", ".join(f"{grade:g} ({n:,}×)" for grade, n in highest)
 
 
 def _graded(docs: object) -> Mapping[Any, Any]:
@@ -178,10 +165,12 @@ def _graded(docs: object) -> Mapping[Any, Any]:
     return docs
 
 
-def _to_array(values: list[Any]) -> NDArray[np.int64]:
-    grades = to_grades(values)
+def _to_array(values: list[Any]) -> NDArray[Any]:
+    types = set(map(type, values))
+    is_rated = types - {int} and all(map(is_rating, values)) and any(v % 1 for v in values)
+    grades = values if types <= {int} or is_rated else to_grades(values)
     with suppress(OverflowError):
-        array = np.fromiter(grades, np.int64, len(grades))
+        array = np.fromiter(grades, np.float64 if is_rated else np.int64, len(grades)).round(3)
         if array.min(initial=0) >= -MAX_GRADE and array.max(initial=0) <= MAX_GRADE:
             return array
     raise InvalidInputError(f"the grade {max(grades, key=abs)} is beyond ±{MAX_GRADE}")
@@ -189,13 +178,14 @@ def _to_array(values: list[Any]) -> NDArray[np.int64]:
 
 def on_scales(raters: Sequence[Qrels], scale: Iterable[int] | None = None) -> list[Qrels]:
     """Each with the stated scale or an inferred one. A grade that is off it is refused."""
-    stated = () if scale is None else tuple(np.unique(_to_array(to_list(scale))).tolist())
+    stated = () if scale is None else tuple(np.unique(_to_array(to_grades(scale))).tolist())
     chosen = [stated] * len(raters)
     if raters and not stated:
-        chosen = scales.infer([[qrels.counts()] for qrels in raters])
+        chosen = scales.infer([[qrels.grades] for qrels in raters])
     settled = []
     for qrels, steps in zip(raters, chosen, strict=True):
-        if (off := np.flatnonzero(~np.isin(qrels.grades, steps))).size:
+        off = np.flatnonzero(~np.isin(qrels.grades, steps))
+        if off.size and (stated or not qrels.has_fractions):
             places = (
                 "query {!r}, document {!r} has {}".format(*qrels.pairs.at(row), qrels.grades[row])
                 for row in off.tolist()

@@ -5,9 +5,12 @@ from itertools import islice
 from math import ceil, floor
 from statistics import median_low
 
-from semrecall.core.arrays import Numbers
+import numpy as np
 
-Counts = dict[int, int]
+from semrecall.core.arrays import Numbers
+from semrecall.core.data.rubric import MAX_GRADE
+
+_Counts = dict[int, int]
 """How many labels have each grade."""
 
 _RARE = 0.01
@@ -30,29 +33,39 @@ def off_scale(places: Iterable[str], total: int, scale: Sequence[int], stated: b
     return f"{some_places(places, total)}, off the scale {list(scale)}{origin}"
 
 
-def infer(files: Sequence[Sequence[Counts]]) -> list[tuple[int, ...]]:
-    """Each source gets the first file's scale, or the typical one, unless it plainly differs."""
-    sources = [counts for file in files for counts in file]
-    tops = [_top(counts) for counts in sources]
+def infer(files: Sequence[Sequence[Numbers]]) -> list[tuple[int, ...]]:
+    """Each source gets the first file's scale, or the typical one, unless it plainly differs.
+
+    Ratings with fractions have no steps to be off, and get their span.
+    """
+    sources = [(grades, _counts(grades)) for file in files for grades in file]
+    tops = [_top(counts) for _, counts in sources]
     common = max(*tops[: len(files[0])], median_low(tops))
     return [
-        tuple(range(min([*counts, 0]), _settled(counts, top, common) + 1))
-        for counts, top in zip(sources, tops, strict=True)
+        span(grades)
+        if grades.dtype.kind == "f"
+        else tuple(range(min([*counts, 0]), _settled(counts, top, common) + 1))
+        for (grades, counts), top in zip(sources, tops, strict=True)
     ]
 
 
-def _share_above(counts: Counts, top: int) -> float:
+def _counts(grades: Numbers) -> _Counts:
+    times = np.bincount(grades.astype(np.int64, copy=False) + MAX_GRADE).tolist()
+    return {grade: n for grade, n in enumerate(times, -MAX_GRADE) if n}
+
+
+def _share_above(counts: _Counts, top: int) -> float:
     return sum(n for grade, n in counts.items() if grade > top) / max(1, sum(counts.values()))
 
 
-def _before_gap(counts: Counts) -> int:
+def _before_gap(counts: _Counts) -> int:
     top = min((grade for grade in counts if grade >= 0), default=0)
     while top + 1 in counts:
         top += 1
     return max(top, 1)
 
 
-def _top(counts: Counts) -> int:
+def _top(counts: _Counts) -> int:
     """The highest grade, not counting rare ones beyond a gap."""
     dense = _before_gap(counts)
     strays = dense < _WIDEST_DENSE_SCALE and _share_above(counts, dense) <= _RARE
@@ -60,7 +73,7 @@ def _top(counts: Counts) -> int:
     return dense if strays and dense - 2 in counts and dense > 1 else max([*counts, 1])
 
 
-def _settled(counts: Counts, top: int, common: int) -> int:
+def _settled(counts: _Counts, top: int, common: int) -> int:
     if top <= common:
         return 1 if max([*counts, 1]) == 1 else common
     share = _share_above(counts, common)

@@ -83,6 +83,11 @@ def _to_score(value: Any) -> float:
     raise InvalidInputError(f"the score {value!r:.40} is not a number")
 
 
+def is_rating(value: object) -> bool:
+    """A number with at most three decimals. One with more is a run's score, given by mistake."""
+    return isinstance(value, Real) and abs((float(value) * 1000 + 0.5) % 1 - 0.5) < 1e-3
+
+
 def to_grades(values: object) -> list[int]:
     """3.0 is 3, and True is 1."""
     items = to_list(values)

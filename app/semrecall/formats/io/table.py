@@ -2,39 +2,25 @@
 
 import ast
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Self, TypeVar
 
 import polars as pl
 
-from semrecall.core.data.columns import is_field, matches, usual_names
-from semrecall.core.data.text import storable, to_text
+from semrecall.core.data.columns import matches, usual_names
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats.io.files import InputFile
 
 ROUNDED_ID = r"^\d([.,]\d+)?E\+\d+$"
 """What a spreadsheet leaves of a long numeric id."""
-FLOAT_ID = r"^-?\d+[.,]0$"
+_FLOAT_ID = r"^-?\d+[.,]0$"
 """Data frames write a whole column of ids like this as soon as it has a gap."""
 
 _T = TypeVar("_T")
 _CHUNK_ROWS = 5000
-_EXACT_FLOATS = {pl.Float32: 2**24, pl.Float64: 2**53}
-
-
-@dataclass(frozen=True)
-class Stated:
-    """What a format says about its rows, beyond their cells."""
-
-    scores_decide: bool = False
-    """Its ranks are ignored."""
-    only_relevant: bool = False
-    """It lists the relevant documents, and all others are not."""
-    last_wins: bool = False
-    """A pair may be graded again further down."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +32,16 @@ class InputTable:
     unit: str = "line"
     separator: str | None = None
     """Set for a file that a spreadsheet may have saved."""
-    stated: Stated = field(default_factory=Stated)
     nested: bool = False
     """Its rows have no place that an editor shows, so errors also give their first two cells."""
     headed: bool = False
     """The file names its columns. Otherwise the names are ours, and none needs choosing."""
+    scores_decide: bool = False
+    """Its format ignores ranks."""
+    only_relevant: bool = False
+    """It lists the relevant documents, and all others are not."""
+    last_wins: bool = False
+    """Its format lets a pair be graded again further down."""
 
     def number(self, row: int) -> int:
         return row + 1 if self.places is None else int(self.places[row])
@@ -66,7 +57,7 @@ class InputTable:
         """Fail at the first wrong row, with its cell in place of the {} in `cause`."""
         if wrong.any():
             row = int(wrong.arg_true()[0])
-            raise self.error(row, cause.format(repr(str(cells[row])[:60])))
+            raise self.error(row, cause.replace("{}", repr(str(cells[row])[:60]), 1))
 
     def where(self, keep: pl.Series) -> Self:
         if keep.all():
@@ -124,20 +115,17 @@ class InputTable:
     def ids(self, name: str) -> pl.Series:
         cells = self.frame[name]
         if cells.dtype.is_float():
-            limit = _EXACT_FLOATS[pl.Float64 if cells.dtype == pl.Float64 else pl.Float32]
+            limit = 2**53 if cells.dtype == pl.Float64 else 2**24
             inexact = (cells != cells.floor()) | ~(cells.abs() < limit)
             self.refuse(inexact, cells, "the id {} is not an exact whole number; store ids as text")
-            return self._present(name, cells.cast(pl.Int64).cast(pl.String))
-        cells = self.texts(name)
-        if self.separator:
-            cells = cells.str.strip_chars()
-            rounded = cells.str.contains(ROUNDED_ID)
-            self.refuse(rounded, cells, "a spreadsheet has rounded the id {}; save ids as text")
-            cells = whole_ids(cells)
-        return self._present(name, cells)
-
-    def _present(self, name: str, ids: pl.Series) -> pl.Series:
-        self.refuse(ids.is_null() | (ids == ""), ids, f"it has no {_literal(name)}")
+            ids = cells.cast(pl.Int64).cast(pl.String)
+        elif self.separator:
+            ids = whole_ids(self.texts(name).str.strip_chars())
+            rounded = ids.str.contains(ROUNDED_ID)
+            self.refuse(rounded, ids, "a spreadsheet has rounded the id {}; save ids as text")
+        else:
+            ids = self.texts(name)
+        self.refuse(ids.is_null() | (ids == ""), ids, f"it has no {name}")
         return ids
 
     def blank(self, name: str) -> pl.Series:
@@ -165,11 +153,9 @@ class InputTable:
     def numbers(self, name: str, what: str, excused: pl.Series | None = None) -> pl.Series:
         """Finite numbers, and null in the `excused` rows."""
         values = self.parsed(name)
-        if excused is not None and excused.any():
-            values = values.clone().scatter(excused.arg_true(), None)
         wrong = ~values.is_finite().fill_null(False)
-        if excused is not None:
-            wrong &= ~excused
+        if excused is not None and excused.any():
+            values, wrong = values.clone().scatter(excused.arg_true(), None), wrong & ~excused
         if wrong.any():
             cells = self.frame[name]
             self.refuse(wrong & self.blank(name), cells, f"it has no {what}")
@@ -191,15 +177,11 @@ def _object(value: object) -> object:
 
 
 def _are_floats(ids: pl.Series) -> bool:
-    return all(some.str.contains(FLOAT_ID).all() for some in (ids[:1], ids))
+    return all(some.str.contains(_FLOAT_ID).all() for some in (ids[:1], ids))
 
 
 def whole_ids(ids: pl.Series) -> pl.Series:
     return ids.str.head(-2) if _are_floats(ids) else ids
-
-
-def _literal(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
 
 
 def chunks(items: Iterable[_T]) -> Iterator[list[_T]]:
@@ -222,26 +204,18 @@ def from_cells(
     )
 
 
-def from_records(
-    file: InputFile, records: Sequence[tuple[int, Mapping[str, object]]], **details: Any
-) -> InputTable:
-    def column(name: str) -> pl.Series:
-        values: list[Any] = [record.get(name) for _, record in records]
-        if is_field(name) or matches("text", [name]) or matches("context", [name]):
-            values = [None if value != value else value for value in values]  # pandas' NaN
-        # One look at all of a column's text is much faster than one at each cell.
-        is_text = set(map(type, values)) == {str} and storable(text := "".join(values)) == text
-        return pl.Series(name, values if is_text else list(map(to_text, values)), pl.String)
-
-    names = dict.fromkeys(chain.from_iterable(record for _, record in records))
-    places = pl.Series([place for place, _ in records], dtype=pl.Int64)
-    return InputTable(file, pl.DataFrame(list(map(column, names))), places, **details)
+def with_rows(file: InputFile, parts: Iterable[InputTable]) -> Iterator[InputTable]:
+    """The parts of a file, which must have a row between them."""
+    is_empty = True
+    for table in parts:
+        is_empty &= table.frame.is_empty()
+        yield table
+    if is_empty:
+        raise file.error("it has no rows of data")
 
 
 def whole(file: InputFile, parts: Iterable[InputTable]) -> InputTable:
-    tables = list(parts)
-    if not any(table.frame.height for table in tables):
-        raise file.error("it has no rows of data")
+    tables = list(with_rows(file, parts))
     if len(tables) == 1:
         return tables[0]
     frame = pl.concat([table.frame for table in tables], how="diagonal", rechunk=True)
@@ -250,13 +224,10 @@ def whole(file: InputFile, parts: Iterable[InputTable]) -> InputTable:
 
 
 def check_ids(ids: pl.Series, unfit: str, format: str) -> None:
-    """Refuse to write an id that matches `unfit`, since it would not be read back as it is."""
+    """Refuse to write ids that would not be read back as they are, as those that match `unfit`."""
+    if ids.name != "tag" and _are_floats(ids):
+        unfit = _FLOAT_ID
     for wrong in ids.filter(ids.str.contains(f"^$|{unfit}")).head(1):
         raise InvalidInputError(
             f"{format} cannot hold the {ids.name} {wrong!r}; the JSON formats hold any id"
         )
-
-
-def check_not_floats(ids: pl.Series, format: str) -> None:
-    if _are_floats(ids):
-        check_ids(ids, FLOAT_ID, format)

@@ -1,16 +1,14 @@
 """BEIR's folders, and JSON keyed by query id: its `{query: {document: number}}`, and our lists."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from semrecall.core.data.ids import to_ids
-from semrecall.core.data.scores import ScoreKind
-from semrecall.core.data.values import blaming
+from semrecall.core.data.values import blaming, is_rating
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats.io.files import InputFile, StrPath
-from semrecall.formats.io.table import InputTable, Stated
+from semrecall.formats.io.table import InputTable
 from semrecall.formats.json import Record, nested_table
 
 _SUFFIXES = [s + z for s in (".jsonl", ".tsv", ".csv") for z in ("", ".gz")] + [".parquet"]
@@ -38,14 +36,6 @@ def text_file(folder: Path, stem: str) -> Path | None:
     return next((file for s in _SUFFIXES if (file := folder / f"{stem}{s}").is_file()), None)
 
 
-def splits_of(folder: Path) -> dict[str, Path]:
-    return {
-        file.name.removesuffix(suffix): file
-        for suffix in reversed(_SUFFIXES)
-        for file in sorted(folder.glob(f"qrels/*{suffix}"))
-    }
-
-
 def beir_folder(path: StrPath) -> BeirFolder:
     folder = Path(path)
     if not folder.is_dir():
@@ -56,46 +46,40 @@ def beir_folder(path: StrPath) -> BeirFolder:
             return file
         raise InvalidInputError(f"{folder}: it has no {stem}.jsonl, so it is not a BEIR folder")
 
-    return BeirFolder(find("corpus"), find("queries"), splits_of(folder))
+    splits = {
+        file.name.removesuffix(suffix): file
+        for suffix in reversed(_SUFFIXES)
+        for file in sorted(folder.glob(f"qrels/*{suffix}"))
+    }
+    return BeirFolder(find("corpus"), find("queries"), splits)
 
 
-class Hits(NamedTuple):
-    """Each query's hits as JSON holds them, and the kind of scores that the file states."""
-
-    by_query: dict[str, Any]
-    score_kind: ScoreKind | None
-
-
-def rankings(records: Iterable[Record]) -> Hits:
-    found: dict[str, Any] = {}
-    kind = None
+def rankings(records: Iterable[Record]) -> Iterator[tuple[Record, str, object]]:
+    """Each query's id and hits, under `run` if it is the body of a request."""
     for record in records:
-        lists = record.value
-        if _is_request(lists):
-            kind, lists = lists.get("score_kind"), lists["run"]
+        lists = record.value["run"] if is_request(record) else record.value
         for query_id, hits in lists.items():
-            if query_id in found:
-                raise record.error(f"query {query_id!r} appears twice")
             if not isinstance(hits, list | dict):
                 raise record.error(
                     f"`{query_id}` must hold a query's hits, as a list or as an object of scores. "
                     f"A record for one hit has the keys query_id and doc_id"
                 )
-            found[query_id] = hits
-    return Hits(found, kind)
+            yield record, query_id, hits
+
+
+def is_request(record: Record) -> bool:
+    run = record.value.get("run")
+    return isinstance(run, dict) and all(isinstance(hits, list | dict) for hits in run.values())
 
 
 def labels(file: InputFile, records: Iterable[Record]) -> InputTable:
     """Each query's `{document: grade}`, or a list of its relevant documents."""
     queries = [(record, query_id) for record in records for query_id in record.value]
-    rows = ((q, doc_id, grade) for record, q in queries for doc_id, grade in _grades(record, q))
-    stated = Stated(only_relevant=all(isinstance(r.value[q], list) for r, q in queries))
-    return nested_table(file, ["query_id", "doc_id", "grade"], rows, "label", stated)
-
-
-def _is_request(value: dict[str, Any]) -> bool:
-    run = value.get("run")
-    return isinstance(run, dict) and all(isinstance(hits, list | dict) for hits in run.values())
+    rows = [(q, doc_id, grade) for record, q in queries for doc_id, grade in _grades(record, q)]
+    rated = all(is_rating(grade) for _, _, grade in rows if type(grade) is float)
+    listed = all(isinstance(record.value[q], list) for record, q in queries)
+    names = ["query_id", "doc_id", "rating" if rated else "grade"]
+    return nested_table(file, names, rows, "label", only_relevant=listed)
 
 
 def _grades(record: Record, query_id: str) -> Iterable[tuple[str, object]]:

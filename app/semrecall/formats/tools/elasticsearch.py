@@ -1,9 +1,9 @@
 """The body of Elasticsearch's `_rank_eval`."""
 
 from semrecall.core.errors import InvalidInputError
-from semrecall.formats.io.table import InputTable, Stated
+from semrecall.formats.io.table import InputTable
 from semrecall.formats.json import Record, nested_table, to_json
-from semrecall.formats.label_export import LabelExport
+from semrecall.formats.labels import LabelExport
 
 
 def labels(body: Record) -> InputTable:
@@ -12,7 +12,7 @@ def labels(body: Record) -> InputTable:
         for request in body.children("requests", "request")
         for rating in request.children("ratings", "rating")
     )
-    return nested_table(body.file, ["query_id", "doc_id", "grade"], rows, "rating", Stated())
+    return nested_table(body.file, ["query_id", "doc_id", "grade"], rows, "rating")
 
 
 def to_rank_eval(out: LabelExport) -> bytes:

@@ -2,9 +2,9 @@
 
 import re
 
-from semrecall.formats.io.table import InputTable, Stated
+from semrecall.formats.io.table import InputTable
 from semrecall.formats.json import Record, nested_table, to_json
-from semrecall.formats.label_export import LabelExport
+from semrecall.formats.labels import LabelExport
 
 _KINDS = ("model", "human", None)
 _DESCRIPTION = "Written by semrecall. Labels by models: {}. By people: {}. Of unknown origin: {}."
@@ -28,7 +28,7 @@ def labels(record: Record) -> InputTable:
         ratings += query.children("failures", "failure") if query.value.get("failures") else ()
         rows += [(query.need("query"), r.need("docId"), r.text("rating"), *about) for r in ratings]
     names = ["query", "doc_id", "rating", "source", "kind"]
-    return nested_table(record.file, names, rows, "rating", Stated(last_wins=True))
+    return nested_table(record.file, names, rows, "rating", last_wins=True)
 
 
 def _kind(record: Record) -> str | None:

@@ -11,9 +11,9 @@ import polars as pl
 from semrecall.core.data.candidates import Candidate, Query
 from semrecall.core.data.columns import is_field, plain
 from semrecall.formats.csv import FORMULA
-from semrecall.formats.io.table import InputTable, Stated, check_ids
+from semrecall.formats.io.table import InputTable, check_ids
 from semrecall.formats.json import Record, nested_table, parse, to_json
-from semrecall.formats.label_export import LabelExport
+from semrecall.formats.labels import LabelExport
 from semrecall.formats.tools.rank_llm import candidate_of
 
 # A book knows a judge only by e-mail address, so ours carry their kind in a reserved domain.
@@ -65,7 +65,7 @@ def book_labels(book: Record) -> InputTable:
     scale = " ".join(map(str, scale)) if isinstance(scale, list) else None
     names = ["query", "doc_id", "grade", "source", "kind", "scale"]
     rows = ((*row, scale) for row in _judgements(book))
-    return nested_table(book.file, names, rows, "judgement", Stated())
+    return nested_table(book.file, names, rows, "judgement")
 
 
 def _judgements(book: Record) -> Iterator[tuple[str | None, ...]]:
@@ -100,7 +100,7 @@ def case_labels(case: Record) -> InputTable:
         else:
             by_doc = query.child(query.value.get("ratings") or {}, "ratings")
             rows += [(text, doc_id, by_doc.text(doc_id)) for doc_id in by_doc.value]
-    return nested_table(case.file, ["query", "doc_id", "grade"], rows, "rating", Stated())
+    return nested_table(case.file, ["query", "doc_id", "grade"], rows, "rating")
 
 
 def book_queries(book: Record, fields: Sequence[str]) -> list[Query]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,6 @@ from semrecall.core.data.candidates import Candidate, Query
 from semrecall.core.data.records import as_candidate, as_query, to_tags
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats.json import Document, Record
-from semrecall.formats.tools.beir import Hits
 
 
 def fits(document: Document) -> bool:
@@ -19,18 +19,15 @@ def fits(document: Document) -> bool:
     return isinstance(first, dict) and isinstance(first.get("candidates"), list)
 
 
-def settings(document: Document) -> dict[str, Any]:
+def settings(record: Record) -> dict[str, Any]:
     """What a batch holds beside its queries."""
-    return _settings(document.first.value)
-
-
-def _settings(batch: dict[str, Any]) -> dict[str, Any]:
+    batch = record.value
     return {key: batch[key] for key in batch if key != "queries"} if "queries" in batch else {}
 
 
 def records(document: Document) -> Iterator[Record]:
     for record in document:
-        if (own := _settings(record.value)) and own != settings(document):
+        if (own := settings(record)) and own != settings(document.first):
             raise record.error("its settings are not the first batch's, so it needs its own file")
         yield from record.children("queries", "query") if "queries" in record.value else [record]
 
@@ -67,19 +64,14 @@ def candidate_of(parent: Record, item: object, name: str, fields: Sequence[str])
 def _score(record: Record) -> float | None:
     if (text := record.text("score")) is None:
         return None
-    try:
+    with suppress(ValueError):
         if math.isfinite(score := float(text)):
             return score
-    except ValueError:
-        pass
     raise record.error(f"the score {text[:60]!r} is not a finite number")
 
 
-def rankings(document: Document) -> Hits:
-    found: dict[str, Any] = {}
+def rankings(document: Document) -> Iterator[tuple[Record, str, object]]:
+    """Each query's id and hits."""
     for record in records(document):
         query = query_of(record)
-        if (query_id := query.id or query.text or "") in found:
-            raise record.error(f"query {query_id!r} appears twice")
-        found[query_id] = [(candidate.id, candidate.score) for candidate in query.candidates]
-    return Hits(found, settings(document).get("score_kind"))
+        yield record, query.id or query.text or "", [(c.id, c.score) for c in query.candidates]

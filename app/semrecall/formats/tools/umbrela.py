@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from semrecall.formats.io.table import InputTable, Stated
+from semrecall.formats.io.table import InputTable
 from semrecall.formats.json import Document, Record, nested_table
 from semrecall.formats.tools import rank_llm
 
@@ -23,7 +23,7 @@ def labels(document: Document) -> InputTable:
     both = ["query_id", "query", "doc_id", "text"]
     names = [both[query], both[doc], "grade", "source", "kind"]
     chosen = ((row[query], row[doc], *row[4:]) for row in rows)
-    return nested_table(document.file, names, chosen, "judgment", Stated())
+    return nested_table(document.file, names, chosen, "judgment")
 
 
 def _rows(record: Record) -> Iterator[_Row]:
