@@ -1,6 +1,10 @@
+import inspect
+import re
+
 import polars as pl
 import pytest
 
+from semrecall import formats
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import (
     evaluate_files,
@@ -78,3 +82,27 @@ def test_graded_qrels_need_a_threshold_and_the_message_counts_each_grade(save):
 def test_qrels_of_another_collection_are_refused(save, ranked):
     with pytest.raises(InvalidInputError, match=r"lists none.*'a', 'D1'.*'a', '1'"):
         relevance_of(ranked("truth", TRUTH), read_labels(save("qrels", "a 0 D1 1\n")).source())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "beir_folder(path)",
+        "evaluate_files(truth, run, relevance)",
+        "iter_corpus(path, format, only, fields, columns)",
+        "join(runs, queries, corpus, depth, skip_dangling)",
+        "read_candidates(path, format, score_kind, fields, columns)",
+        "read_label_files(paths, scale, names, skip_off_scale, format, columns)",
+        "read_labels(path, scale, names, skip_off_scale, format, columns)",
+        "read_queries(path, format, columns)",
+        "read_rankings(path, format, score_kind, columns, group, scores)",
+        "relevance_of(truth, source, relevant_from)",
+        "sources_from_grades(queries, kinds, scales, relevant_from)",
+        "write_labels(target, format, sources, queries, name, index)",
+        "write_run(target, rankings, tag)",
+    ],
+)
+def test_the_manuals_functions_keep_their_parameters(call):
+    name, *promised = re.findall(r"\w+", call)
+    parameters = inspect.signature(getattr(formats, name)).parameters
+    assert [name for name in parameters if name in promised] == promised

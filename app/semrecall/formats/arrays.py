@@ -72,16 +72,22 @@ def _pick(
 
 
 def ivecs(file: InputFile) -> Run:
-    """On each row its length, then that many ids."""
-    data = file.read_bytes()
-    depth = int.from_bytes(data[:4], "little", signed=True)
-    if depth < 1 or len(data) % (4 * depth + 4):
-        raise file.error(f"its {len(data)} bytes are not whole rows of {depth} ids")
-    rows = np.frombuffer(data, "<i4").reshape(-1, depth + 1)
-    if (uneven := np.flatnonzero(rows[:, 0] != depth)).size:
-        cause = f"its length is {rows[uneven[0], 0]}, but the first row's is {depth}"
-        raise file.error(cause, f"row {uneven[0] + 1}")
-    return to_run(file, rows[:, 1:])
+    rows = texmex_rows(file, np.dtype("<i4"))
+    for row in np.flatnonzero(rows["length"] != rows["length"][0])[:1]:
+        cause = f"its length is {rows['length'][row]}, but the first row's is {rows['length'][0]}"
+        raise file.error(cause, f"row {row + 1}")
+    return to_run(file, rows["values"])
+
+
+def texmex_rows(file: InputFile, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """.ivecs and its relatives: on each row its `length`, then that many `values`."""
+    with file.unpacked() as plain:
+        length, size = file.leading_numbers()[0], plain.stat().st_size
+        if not 0 < length < size or size % (4 + length * dtype.itemsize):
+            raise file.error(
+                f"its {size:,} bytes are not whole rows of {length:,} values; is it cut short?"
+            )
+        return np.asarray(np.memmap(plain, [("length", "<i4"), ("values", dtype, (length,))], "r"))
 
 
 def bigann(file: InputFile, scores: InputFile | None = None) -> Run:

@@ -46,19 +46,14 @@ def distance_of(node: Any) -> str | None:
 def rankings(file: InputFile, group: str | None = None) -> Run:
     with opened(file) as root:
         groups = [n for n, g in root.items() if isinstance(g, Mapping) and "neighbors" in g]
-        node = _node(file, root, groups, group)
-        ids = node["neighbors"][()]
+        if group is None and "neighbors" in root:
+            node = root
+        elif group in groups or (group is None and len(groups) == 1):
+            node = root[group or groups[0]]
+        elif groups:
+            raise file.error(f"choose one search setting with `group`: {', '.join(groups)}")
+        else:
+            where, names = f" in a group {group!r}" if group else "", ", ".join(root) or "nothing"
+            raise file.error(f"it has no array `neighbors`{where}, only {names}")
         scores = node["distances"][()] if "distances" in node else None
-        distance = distance_of(node)
-    return to_run(file, ids, scores, _KINDS.get(distance or ""))
-
-
-def _node(file: InputFile, root: Any, groups: list[str], group: str | None) -> Any:
-    if group is None and "neighbors" in root:
-        return root
-    if group in groups or (group is None and len(groups) == 1):
-        return root[group or groups[0]]
-    if groups:
-        raise file.error(f"choose one search setting with `group`: {', '.join(groups)}")
-    where = f" in a group {group!r}" if group else ""
-    raise file.error(f"it has no array `neighbors`{where}, only {', '.join(root) or 'nothing'}")
+        return to_run(file, node["neighbors"][()], scores, _KINDS.get(distance_of(node) or ""))

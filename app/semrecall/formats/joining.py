@@ -10,9 +10,8 @@ from semrecall.core.data.candidates import Candidate, CandidatesFile, Fields, Qu
 from semrecall.core.data.ids import as_texts, text_order
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.run import Run
+from semrecall.core.data.scales import some_places
 from semrecall.core.errors import InvalidInputError
-
-_NAMED_IDS = 10
 
 Corpus = Iterable[Candidate] | Callable[[Set[str]], Iterable[Candidate]]
 """A function is given the ids that are wanted."""
@@ -122,5 +121,5 @@ def _read(corpus: Corpus, wanted: Set[str]) -> tuple[dict[str, str | None], dict
 
 
 def _lacking(where: str, what: str, ids: Collection[str]) -> list[str]:
-    named = ", ".join(sorted(ids)[:_NAMED_IDS]) + (", ..." if len(ids) > _NAMED_IDS else "")
+    named = some_places(sorted(ids), len(ids))
     return [f"the {where} {len(ids):,} of the run's {what} ids: {named}"] if ids else []

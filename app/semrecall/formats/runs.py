@@ -11,7 +11,7 @@ import polars as pl
 from semrecall.core.arrays import Floats, Ints
 from semrecall.core.data.columns import plain
 from semrecall.core.data.hits import run_from_hits
-from semrecall.core.data.ids import EMPTY_ID, as_series, to_query_ids
+from semrecall.core.data.ids import EMPTY_ID, to_query_ids
 from semrecall.core.data.order import (
     by_rank,
     by_score,
@@ -246,16 +246,14 @@ def save_run(path: StrPath, run: Run, tag: str) -> None:
     write(path, to_json(hits))
 
 
-def write_run(target: Target, run: Run | Mapping[str, Ranking], tag: str = "semrecall") -> None:
+def write_run(
+    target: Target, rankings: Run | Mapping[str, Ranking], tag: str = "semrecall"
+) -> None:
     """A TREC run, without empty slots. A run that has no scores gets minus its ranks."""
-    run = run if isinstance(run, Run) else run_from_hits("run", run)
+    run = rankings if isinstance(rankings, Run) else run_from_hits("run", rankings)
     run = run.where(~run.empty)
     ranks = run.ranks() + 1
     scores = -ranks.astype(np.float64) if run.scores is None else run.scores
     for row in np.flatnonzero(np.isnan(scores))[:1].tolist():
         raise InvalidInputError("query {!r}: document {!r} has no score".format(*run.pairs.at(row)))
-    query_ids = pl.Series(run.query_ids, dtype=pl.String)[run.pairs.queries]
-    frame = pl.DataFrame(
-        {"query_id": query_ids, "doc_id": as_series(run.doc_ids), "rank": ranks, "score": scores}
-    )
-    write(target, trec.to_run(frame, tag))
+    write(target, trec.to_run(run.pairs.to_frame().with_columns(rank=ranks, score=scores), tag))

@@ -10,7 +10,7 @@ from semrecall.core.data.records import RecordKeys, to_fields, to_tags
 from semrecall.formats import csv, trec
 from semrecall.formats.detect import TABLES, format_of
 from semrecall.formats.io.files import InputFile, LayoutError, StrPath, choose
-from semrecall.formats.io.table import InputTable, with_rows
+from semrecall.formats.io.table import InputTable, whole, with_rows
 
 READERS = TABLES | {"csv": csv.id_and_text_tables, "topics": trec.topics}
 
@@ -25,41 +25,30 @@ class _Topics(dict[str, Query]):
         return super().__contains__(trec.unpadded(str(query_id)))
 
 
-def _tables(file: InputFile, format: str | None, what: str) -> Iterator[InputTable]:
-    reader = choose(format_of(file, format, "csv"), READERS, f"the {what} in {file.path}")
-    return with_rows(file, reader(file))
-
-
 def read_queries(
     path: StrPath, format: str | None = None, *, columns: Mapping[str, str] | None = None
 ) -> dict[str, Query]:
     """By id, in the file's order."""
     file = InputFile(path, columns)
-    queries = _Topics() if format_of(file, format, "csv") == "topics" else dict[str, Query]()
-    for table, ids in _with_query_ids(file, format):
-        texts = table.texts(table.need("query", "text", "title")).fill_null("").str.strip_chars()
-        table.refuse(texts == "", ids, "query {} has no text")
-        for row, (query_id, text, context, tags) in enumerate(
-            zip(ids, texts, table.optional_texts("context"), table.objects("tags"), strict=True)
-        ):
-            query = Query(query_id, text, context=context, tags=to_tags(tags))
-            if queries.setdefault(query_id, query) != query:
-                raise table.error(
-                    row, f"query {query_id!r} appears again, with another text or tags"
-                )
-    return queries
-
-
-def _with_query_ids(file: InputFile, format: str | None) -> Iterator[tuple[InputTable, pl.Series]]:
+    format = format_of(file, format, "csv")
+    queries = _Topics() if format == "topics" else dict[str, Query]()
     try:
-        for table in _tables(file, format, "queries"):
-            # A query file's plain `id` is the query's.
-            yield table, table.ids(table.need("query_id", "doc_id"))
+        table = whole(file, choose(format, READERS, f"the queries in {path}")(file))
+        # A query file's plain `id` is the query's.
+        ids = table.ids(table.need("query_id", "doc_id"))
     except LayoutError as error:
         raise LayoutError(
             f"{error}. Queries are read from lines of id<TAB>text, from TREC topics, and from JSON "
             f"Lines, CSV or Parquet with a query_id and a text for each"
         ) from None
+    texts = table.texts(table.need("query", "text", "title")).fill_null("").str.strip_chars()
+    table.refuse(texts == "", ids, "query {} has no text")
+    rows = zip(ids, texts, table.optional_texts("context"), table.objects("tags"), strict=True)
+    for row, (query_id, text, context, tags) in enumerate(rows):
+        query = Query(query_id, text, context=context, tags=to_tags(tags))
+        if queries.setdefault(query_id, query) != query:
+            raise table.error(row, f"query {query_id!r} appears again, with another text or tags")
+    return queries
 
 
 def iter_corpus(
@@ -76,7 +65,8 @@ def iter_corpus(
     """
     wanted = only if only is None or isinstance(only, Set) else set(only)
     file, found = InputFile(path, columns), set[str]()
-    for table in _tables(file, format, "corpus"):
+    read = choose(format_of(file, format, "csv"), READERS, f"the corpus in {path}")
+    for table in with_rows(file, read(file)):
         found.update(field_names(table))
         ids = table.ids(table.need("doc_id"))
         if wanted is not None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.formats import hdf5
+from semrecall.formats.arrays import texmex_rows
 from semrecall.formats.io.files import InputFile, StrPath, suffix_of
 
 Vectors = NDArray[Any]
@@ -33,11 +34,11 @@ def read_vectors(path: StrPath, array: str | None = None) -> Vectors:
         raise file.error(f"the name of a file of vectors ends in one of {', '.join(SUFFIXES)}")
     if suffix in HDF5_SUFFIXES:
         return _from_hdf5(file, array)
+    if suffix in _ROWWISE:
+        return _rowwise(file, np.dtype(_ROWWISE[suffix]))
     with file.unpacked() as plain:
         if suffix in _HEADED:
             return _headed(file, plain, np.dtype(_HEADED[suffix]))
-        if suffix in _ROWWISE:
-            return _rowwise(file, plain, np.dtype(_ROWWISE[suffix]))
         return _from_npy(file, plain)
 
 
@@ -59,14 +60,9 @@ def _headed(file: InputFile, plain: Path, dtype: np.dtype[Any]) -> Vectors:
     return np.asarray(np.memmap(plain, dtype, "r", 8, shape))
 
 
-def _rowwise(file: InputFile, plain: Path, dtype: np.dtype[Any]) -> Vectors:
-    """TEXMEX's: on each row its length, then the values."""
-    length, size = file.leading_numbers()[0], plain.stat().st_size
-    if length < 1 or size % (4 + length * dtype.itemsize):
-        raise file.error(
-            f"its {size:,} bytes are not whole rows of {length:,} values; is it cut short?"
-        )
-    rows = np.asarray(np.memmap(plain, [("length", "<i4"), ("values", dtype, (length,))], "r"))
+def _rowwise(file: InputFile, dtype: np.dtype[Any]) -> Vectors:
+    rows = texmex_rows(file, dtype)
+    length = rows["length"][0]
     # One uneven row shifts all later ones, so a sample shows it without a pass over the file.
     for row in np.linspace(0, len(rows) - 1, min(len(rows), 1000), dtype=np.int64):
         if rows["length"][row] != length:

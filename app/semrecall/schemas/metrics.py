@@ -54,7 +54,7 @@ def _name_or_hits(run: Any) -> str:
 
 
 _Hits = list[Hit | str | int] | Columns | dict[str, float]
-_Labels = list[str | int] | dict[str, int]
+_Labels = list[str | int] | dict[str, float]
 Rankings = dict[Id, Annotated[Any, PlainValidator(_as_given, json_schema_input_type=_Hits)]]
 _GivenOrStored = Annotated[
     Annotated[Rankings, Tag("hits")] | Annotated[Name, Tag("stored")], Discriminator(_name_or_hits)
@@ -85,7 +85,7 @@ class _WithTruth(_Evaluation):
     relevant: (
         dict[Id, Annotated[Any, PlainValidator(_as_given, json_schema_input_type=_Labels)]] | None
     ) = Field(default=None, description="Each query's relevant ids, or its grades by id.")
-    relevant_from: Annotated[Whole, Field(ge=-MAX_GRADE, le=MAX_GRADE)] | None = None
+    relevant_from: Annotated[float, Field(ge=-MAX_GRADE, le=MAX_GRADE, strict=True)] | None = None
     scale: list[Whole] | None = Field(default=None, description="All the valid grades.")
 
 

@@ -68,9 +68,10 @@ def _split(hits: Any) -> _Hits:
         scores = [hit.get("score") for hit in items]
         return _Hits(ids, None if scores.count(None) == len(ids) else scores)
     if types <= {tuple, list}:
-        with suppress(ValueError):
-            doc_ids, given = zip(*items, strict=True)
-            return _Hits(doc_ids, given)
+        # The fastest way to split pairs, unless one is malformed or an id is repeated.
+        with suppress(TypeError, ValueError):
+            if len(by_id := dict(items)) == len(items):
+                return _Hits(by_id.keys(), by_id.values())
     doc_ids, given = zip(*map(_as_pair, items), strict=True)
     return _Hits(doc_ids, given)
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.arrays import Ints
-from semrecall.core.data.ids import IdColumn, alike, as_texts, concatenate, hashes
+from semrecall.core.data.ids import IdColumn, alike, as_series, as_texts, concatenate, hashes
 
 if TYPE_CHECKING:
     import polars as pl
@@ -57,6 +57,10 @@ class Pairs:
 
     def take(self, rows: Ints) -> Self:
         return replace(self, queries=self.queries[rows], doc_ids=self.doc_ids[rows])
+
+    def to_frame(self) -> pl.DataFrame:
+        query_ids = as_series(np.array(self.query_ids, object))[self.queries]
+        return query_ids.to_frame("query_id").with_columns(doc_id=as_series(self.doc_ids))
 
     def by_query(self) -> tuple[Ints, Ints]:
         """The rows with each query's together, and the offsets at which the queries start."""

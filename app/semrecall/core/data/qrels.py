@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools
 from semrecall.core.data import scales
-from semrecall.core.data.ids import as_series, as_texts, to_column
+from semrecall.core.data.ids import as_texts, to_column
 from semrecall.core.data.pairs import ABSENT, Pairs
 from semrecall.core.data.rubric import MAX_GRADE
 from semrecall.core.data.run import Run, check_rows
@@ -68,8 +68,6 @@ class Qrels:
             )
         sizes = np.array(list(map(len, graded.values())), dtype=np.int64)
         pairs = Pairs(list(graded), np.arange(len(graded)).repeat(sizes), doc_ids)
-        by_id = [found for found in labels.values() if isinstance(found, Mapping)]
-        undecided = sum(map(len, by_id)) - len(pairs) if len(by_id) == len(labels) else 0
         # Only ids of several types can be one id twice.
         if any(len(set(map(type, found))) > 1 for found in graded.values()):
             for row in pairs.repeats()[:1].tolist():
@@ -77,8 +75,14 @@ class Qrels:
                     "{}: query {!r}: document {!r} is listed twice, once as a number and once as "
                     "text".format(name, *pairs.at(row))
                 )
-        scale = scales.span(grades)
-        return cls(name, pairs, grades, scale, undecided=undecided, only_relevant=not by_id)
+        if undecided := int((is_blank := np.isnan(grades)).sum()):
+            pairs, grades = pairs.take(np.flatnonzero(~is_blank)), grades[~is_blank]
+        if ((whole := grades.astype(np.int64)) == grades).all():
+            grades = whole
+        bare = not any(isinstance(found, Mapping) for found in labels.values())
+        return cls(
+            name, pairs, grades, scales.span(grades), undecided=undecided, only_relevant=bare
+        )
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -102,13 +106,8 @@ class Qrels:
         """With the columns query_id, doc_id, grade and kind."""
         import polars as pl
 
-        return pl.DataFrame(
-            {
-                "query_id": pl.Series(self.query_ids, dtype=pl.String)[self.pairs.queries],
-                "doc_id": as_series(self.pairs.doc_ids),
-                "grade": self.grades,
-            }
-        ).with_columns(kind=pl.lit(None, pl.String) if self.kinds is None else self.kinds)
+        kinds = pl.lit(None, pl.String) if self.kinds is None else self.kinds
+        return self.pairs.to_frame().with_columns(grade=self.grades, kind=kinds)
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """`{query: {doc: grade}}`, without the queries that have no label."""
@@ -158,27 +157,27 @@ class Qrels:
 
 
 def _graded(docs: object) -> Mapping[Any, Any]:
-    if not isinstance(docs, Mapping):
-        return dict.fromkeys(to_column(to_list(docs)).tolist(), 1)
-    if None in docs.values():
-        return {doc_id: grade for doc_id, grade in docs.items() if grade is not None}
-    return docs
+    if isinstance(docs, dict | Mapping):
+        return docs
+    return dict.fromkeys(to_column(to_list(docs)).tolist(), 1)
 
 
 def _to_array(values: list[Any]) -> NDArray[Any]:
-    types = set(map(type, values))
-    is_rated = types - {int} and all(map(is_rating, values)) and any(v % 1 for v in values)
-    grades = values if types <= {int} or is_rated else to_grades(values)
+    """None, for no grade, becomes NaN."""
+    if not set(map(type, values)) <= {int}:
+        to_grades([value for value in values if value is not None and not is_rating(value)])
     with suppress(OverflowError):
-        array = np.fromiter(grades, np.float64 if is_rated else np.int64, len(grades)).round(3)
-        if array.min(initial=0) >= -MAX_GRADE and array.max(initial=0) <= MAX_GRADE:
+        array = np.fromiter(values, np.float64, len(values)).round(3)
+        if not (np.abs(array) > MAX_GRADE).any():
             return array
-    raise InvalidInputError(f"the grade {max(grades, key=abs)} is beyond ±{MAX_GRADE}")
+    raise InvalidInputError(
+        f"the grade {max(filter(None, values), key=abs)} is beyond ±{MAX_GRADE}"
+    )
 
 
 def on_scales(raters: Sequence[Qrels], scale: Iterable[int] | None = None) -> list[Qrels]:
     """Each with the stated scale or an inferred one. A grade that is off it is refused."""
-    stated = () if scale is None else tuple(np.unique(_to_array(to_grades(scale))).tolist())
+    stated = () if scale is None else tuple(map(int, np.unique(_to_array(to_grades(scale)))))
     chosen = [stated] * len(raters)
     if raters and not stated:
         chosen = scales.infer([[qrels.grades] for qrels in raters])
@@ -220,17 +219,18 @@ class Relevance:
         return [f"The labels list {share}; the rest count as not relevant."]
 
 
-def relevance_of(truth: Run, qrels: Qrels, relevant_from: float | None = None) -> Relevance:
+def relevance_of(truth: Run, source: Qrels, relevant_from: float | None = None) -> Relevance:
     """TREC's rule: a document is relevant from some grade, and one that is not listed is not."""
-    check_rows(truth, qrels)
-    lowest = qrels.threshold(relevant_from)
-    rows = qrels.pairs.rows_of(truth.pairs)
+    check_rows(truth, source)
+    lowest = source.threshold(relevant_from)
+    rows = source.pairs.rows_of(truth.pairs)
     listed = (rows != ABSENT) & ~truth.empty
-    if len(qrels) and not listed.any() and not truth.empty.all():
+    if len(source) and not listed.any() and not truth.empty.all():
+        example = truth.pairs.at(int(truth.empty.argmin()))
         raise InvalidInputError(
-            f"{qrels.name!r} lists none of the pairs of {truth.name}: its own look like "
-            f"{qrels.pairs.at(0)}, and the truth's like {truth.pairs.at(int(truth.empty.argmin()))}"
+            f"{source.name!r} lists none of the pairs of {truth.name}: its own look like "
+            f"{source.pairs.at(0)}, and the truth's like {example}"
         )
     verdicts = np.zeros(len(rows), dtype=np.int8)
-    verdicts[listed] = (qrels.grades >= lowest)[rows[listed]]
-    return Relevance(truth, verdicts, None if qrels.only_relevant else listed)
+    verdicts[listed] = (source.grades >= lowest)[rows[listed]]
+    return Relevance(truth, verdicts, None if source.only_relevant else listed)

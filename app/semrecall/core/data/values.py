@@ -85,7 +85,9 @@ def _to_score(value: Any) -> float:
 
 def is_rating(value: object) -> bool:
     """A number with at most three decimals. One with more is a run's score, given by mistake."""
-    return isinstance(value, Real) and abs((float(value) * 1000 + 0.5) % 1 - 0.5) < 1e-3
+    return (
+        isinstance(value, float | np.floating) and abs((float(value) * 1000 + 0.5) % 1 - 0.5) < 1e-3
+    )
 
 
 def to_grades(values: object) -> list[int]:
