@@ -108,7 +108,7 @@ def test_padding_never_selects_the_last_passage(client, provider):
 
 
 def test_split_input_goes_to_one_dataset_and_replaces_only_once(client, monkeypatch):
-    monkeypatch.setattr(client._inner._splitter, "_count", 4)
+    monkeypatch.setattr(client._inner._connection.splitter, "_count", 4)
     unnamed = client.judge(queries(5, 2))
     assert (len(unnamed.parts), unnamed.labels.judged) == (3, 10)
     assert unnamed.cost_usd == pytest.approx(10 * CALL_COST)

@@ -84,7 +84,7 @@ class RunFiles(TextFiles):
 
     def fetch_stored(self, service: Service, dataset: str | None, *given: Path | str) -> None:
         """From now on, reads those that name no file as runs that are stored in the dataset."""
-        from semrecall.client.runs import is_stored
+        from semrecall.client.scoring import is_stored
 
         for name in map(str, given):
             if dataset and is_stored(name) and "::" not in name:
@@ -123,7 +123,7 @@ class RunFiles(TextFiles):
 
     def run(self, given: str) -> "Run | str":
         """A file if there is one, and otherwise the name of a stored run."""
-        from semrecall.client.runs import is_stored
+        from semrecall.client.scoring import is_stored
 
         return given if is_stored(given) and "::" not in given else self.rankings(given)
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from semrecall.client.connection import Connection
-from semrecall.client.parts import Item, body_of
-from semrecall.client.replies import total
-from semrecall.client.wire import encode, parse
+from semrecall.client.parts import Item, body_of, total
+from semrecall.client.wire import encode
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.formats.io.files import InputFile, StrPath, replacing
 from semrecall.schemas.cache import CacheImportReport, Exported
@@ -20,55 +19,50 @@ from semrecall.schemas.values import Listing
 _PATH = "/v1/cache"
 
 
-class Cache(Connection):
-    async def export_cache(self, path: StrPath, *, judge: str | None = None) -> Listing[Exported]:
-        """Write the judges' labels to a file, gzipped if it ends in .gz. It holds no texts.
+async def write_cache(
+    connection: Connection, path: StrPath, judge: str | None
+) -> Listing[Exported]:
+    target, counts = Path(path).resolve(), Counter[tuple[str, str, str]]()
+    if target.exists() and not target.is_file():
+        raise InvalidInputError(f"{path}: it is not a file")
+    opener: Any = partial(gzip.open, compresslevel=3) if target.suffix == ".gz" else open
+    with (
+        replacing(path) as draft,
+        opener(draft, "wb") as file,
+        connection.display.progress("Exporting labels") as update,
+    ):
+        async for page in connection.wire.pages(_PATH, judge=judge):
+            if page["items"]:
+                file.write(encode(page) + b"\n")
+                counts[_about(page["judge"])] += len(page["items"])
+                update(counts.total(), None, "")
+        if not counts:
+            raise NotFoundError("the cache has no labels")
+        file.write(encode({"labels": counts.total()}) + b"\n")
+    return Listing(Exported(*about, count) for about, count in counts.items())
 
-        `judge` is a configured name, a model, or the start of a fingerprint.
-        """
-        target, counts = Path(path).resolve(), Counter[tuple[str, str, str]]()
-        if target.exists() and not target.is_file():
-            raise InvalidInputError(f"{path}: it is not a file")
-        opener: Any = partial(gzip.open, compresslevel=3) if target.suffix == ".gz" else open
-        with (
-            replacing(path) as draft,
-            opener(draft, "wb") as file,
-            self._display.progress("Exporting labels") as update,
-        ):
-            async for page in self._wire.pages(_PATH, judge=judge):
-                if page["items"]:
-                    file.write(encode(page) + b"\n")
-                    counts[_about(page["judge"])] += len(page["items"])
-                    update(counts.total(), None, "")
-            if not counts:
-                raise NotFoundError("the cache has no labels")
-            file.write(encode({"labels": counts.total()}) + b"\n")
-        return Listing(Exported(*about, count) for about, count in counts.items())
 
-    async def import_cache(
-        self, path: StrPath, *, accept_model: bool = False
-    ) -> Listing[CacheImportReport]:
-        """Add the labels of an exported file. Those that exist stay, so it is safe to repeat."""
-        file, done = InputFile(path), 0
-        reports = defaultdict[str, list[CacheImportReport]](list)
-        with self._display.progress("Importing labels") as update:
-            for line, page in _pages(file):
-                settings = {"judge": page["judge"], "accept_model": accept_model}
-                items = [Item(encode(label)) for label in page["items"]]
-                try:
-                    parts = await self._splitter.send(items, partial(self._add, settings))
-                except InvalidInputError as error:
-                    raise file.error(str(error), f"line {line}") from None
-                for report in parts:
-                    reports[report.fingerprint].append(report)
-                update(done := done + len(items), None, "")
-        return Listing(map(total, reports.values()))
+async def send_cache(
+    connection: Connection, path: StrPath, accept_model: bool
+) -> Listing[CacheImportReport]:
+    async def add(settings: dict[str, Any], part: Sequence[Item], _: object) -> CacheImportReport:
+        body = body_of(settings, "items", part)
+        return await connection.wire.ask(CacheImportReport, "POST", _PATH, body)
 
-    async def _add(
-        self, settings: dict[str, Any], part: Sequence[Item], _: object
-    ) -> CacheImportReport:
-        reply = await self._wire.send("POST", _PATH, body_of(settings, "items", part))
-        return parse(CacheImportReport, reply)
+    file, done = InputFile(path), 0
+    reports = defaultdict[str, list[CacheImportReport]](list)
+    with connection.display.progress("Importing labels") as update:
+        for line, page in _pages(file):
+            settings = {"judge": page["judge"], "accept_model": accept_model}
+            items = [Item(encode(label)) for label in page["items"]]
+            try:
+                parts = await connection.splitter.send(items, partial(add, settings))
+            except InvalidInputError as error:
+                raise file.error(str(error), f"line {line}") from None
+            for report in parts:
+                reports[report.fingerprint].append(report)
+            update(done := done + len(items), None, "")
+    return Listing(map(total, reports.values()))
 
 
 def _about(judge: dict[str, Any]) -> tuple[str, str, str]:

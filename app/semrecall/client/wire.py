@@ -15,7 +15,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
 from semrecall.core.advice import reword
 from semrecall.core.errors import HTTP_STATUS, TOO_LARGE, BusyError, InvalidInputError, ServiceError
-from semrecall.schemas.values import Name
+from semrecall.schemas.values import Listing, Name
 
 FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 30.0
@@ -94,6 +94,17 @@ class Wire:
         finally:
             content.data = b""  # httpx's reference cycles would keep every part of a large input
 
+    async def ask(
+        self,
+        kind: type[_T],
+        method: str,
+        path: str,
+        body: Mapping[str, Any] | bytes | None = None,
+        **options: Any,
+    ) -> _T:
+        """As `send`, with the reply as a `kind`."""
+        return parse(kind, await self.send(method, path, body, **options))
+
     async def pages(self, path: str, **params: Any) -> AsyncIterator[dict[str, Any]]:
         cursor = None
         while True:
@@ -101,8 +112,9 @@ class Wire:
             if (cursor := page["next"]) is None:
                 return
 
-    async def items(self, path: str, **params: Any) -> list[Any]:
-        return [item async for page in self.pages(path, **params) for item in page["items"]]
+    async def listing(self, kind: type[_T], path: str, **params: Any) -> Listing[_T]:
+        pages = self.pages(path, **params)
+        return Listing([parse(kind, item) async for page in pages for item in page["items"]])
 
     async def _once(self, request: httpx.Request) -> Any:
         try:

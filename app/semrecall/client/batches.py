@@ -1,0 +1,177 @@
+"""Submitting batches, finding them by id, and following them until they end or need their owner."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from itertools import islice
+from uuid import UUID
+
+from semrecall.client.connection import Connection
+from semrecall.client.parts import Batch, Item, body_of, total_estimate
+from semrecall.client.upload import Upload
+from semrecall.client.wire import parse
+from semrecall.core.errors import InvalidInputError
+from semrecall.core.wording import dollars
+from semrecall.render.replies import spending
+from semrecall.schemas import batches
+from semrecall.schemas.batches import BatchEstimate, describe_caps
+
+BatchIds = batches.Batch | UUID | str | Iterable[UUID | str]
+"""A batch, its id or the first characters of that, or the ids of all the parts of a split input."""
+
+
+class Batches:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.unfinished: list[UUID] = []
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"unfinished": []}
+
+    async def submit(self, upload: Upload, key: str) -> list[Batch]:
+        """A batch for each part."""
+        unchecked = len(upload.queries)
+        if upload.settings.get("strategy") != "on_demand" and self.connection.display.shown:
+            self.announce(await self.estimate(upload))
+            unchecked = 0
+
+        sent: list[Batch] = []
+
+        async def send(part: Sequence[Item], earlier: list[Batch]) -> Batch:
+            nonlocal unchecked
+            # A fault in the last part must come to light before the first is stored. The first
+            # needs no trial, as the server takes all of it or nothing.
+            if not earlier and len(part) < unchecked:
+                await self.estimate(upload, len(part), unchecked)
+                unchecked = len(part)
+            settings = upload.settings
+            if earlier:
+                first = earlier[0]
+                settings = settings | {"dataset": first.dataset, "part_of": first.id}
+                settings["replace"] = False
+            body = body_of(settings, "queries", part)
+            part_key = f"{key}/{len(earlier)}" if earlier else key
+            reply = await self.connection.wire.send("POST", "/v1/batches", body, key=part_key)
+            sent.append(self.started(reply))
+            return sent[-1]
+
+        async with self.paused_if_interrupted(sent):
+            await self.connection.splitter.send(upload.items(), send)
+        return sent
+
+    async def estimate(
+        self, upload: Upload, start: int = 0, end: int | None = None
+    ) -> BatchEstimate:
+        async def send(part: Sequence[Item], _: object) -> BatchEstimate:
+            body = body_of(upload.settings | {"dry_run": True}, "queries", part)
+            return await self.connection.wire.ask(BatchEstimate, "POST", "/v1/batches", body)
+
+        return total_estimate(
+            await self.connection.splitter.send(islice(upload.items(), start, end), send)
+        )
+
+    def announce(self, found: BatchEstimate) -> None:
+        display = self.connection.display
+        display.say(f"Panel: {', '.join(found.judges) or 'empty'}")
+        if found.calls:
+            most = f" at first, and at most {spending(m)}" if (m := found.at_most) else ""
+            display.say(
+                f"Estimate: {spending(found)}{most}; {found.labels.cached:,} labels "
+                f"are cached. It pauses at {describe_caps(found)}."
+            )
+
+    async def ids(self, given: BatchIds) -> list[UUID]:
+        if isinstance(given, batches.Batch):
+            return list(given.ids)
+        ids = []
+        for one in [given] if isinstance(given, UUID | str) else given:
+            if not re.fullmatch("[0-9a-fA-F-]+", str(one)):
+                raise InvalidInputError(f"{str(one)!r:.80} is not a batch's id")
+            ids.append(one if isinstance(one, UUID) else (await self.get(one)).id)
+        if not ids:
+            raise InvalidInputError("no batch is given")
+        return list(dict.fromkeys(ids))
+
+    async def parts(self, batch: BatchIds) -> list[Batch]:
+        return [await self.get(batch_id) for batch_id in await self.ids(batch)]
+
+    async def with_other_parts(self, batch: BatchIds) -> list[Batch]:
+        parts = {part.id: part for part in await self.parts(batch)}
+        for other in {other for part in parts.values() for other in part.other_parts} - set(parts):
+            parts[other] = await self.get(other)
+        return sorted(parts.values(), key=lambda part: part.created_at)
+
+    async def resume(self, batch_id: UUID, body: Mapping[str, object]) -> Batch:
+        path = f"/v1/batches/{batch_id}/resume"
+        return self.started(await self.connection.wire.send("POST", path, body, repeatable=False))
+
+    def _seen(self, reply: object) -> Batch:
+        batch = parse(Batch, reply)
+        if batch.ended and batch.id in self.unfinished:
+            self.unfinished.remove(batch.id)
+        return batch
+
+    def started(self, reply: object) -> Batch:
+        batch = self._seen(reply)
+        if not batch.ended and batch.id not in self.unfinished:
+            self.unfinished.append(batch.id)
+        return batch
+
+    async def get(self, batch_id: UUID | str, wait: float = 0) -> Batch:
+        return self._seen(
+            await self.connection.wire.send("GET", f"/v1/batches/{batch_id}", wait=wait)
+        )
+
+    async def see_through(
+        self, parts: list[Batch], wait: bool, remark: Callable[[], Awaitable[str]] | None = None
+    ) -> Batch:
+        if self.connection.embedded and open_ids(parts):
+            await self.connection.embedded.work()
+        return await self.follow(parts, remark) if wait else Batch.of(parts)
+
+    async def follow(
+        self, parts: list[Batch], remark: Callable[[], Awaitable[str]] | None = None
+    ) -> Batch:
+        if not open_ids(parts):
+            return Batch.of(parts)
+        self.unfinished += [found for found in open_ids(parts) if found not in self.unfinished]
+        display = self.connection.display
+        async with self.paused_if_interrupted(parts):
+            with display.progress("Judging") as update:
+                while open_ids(parts):
+                    wait = 0.5 if display.shown else 20
+                    for index, part in enumerate(parts):
+                        if not part.at_rest:
+                            parts[index], wait = await self.get(part.id, wait), 0
+                    whole = Batch.of(parts)
+                    wanted = whole.labels.total - whole.labels.skipped
+                    extra = [await remark()] if remark and display.shown else []
+                    remarks = ", ".join([*self._remarks(whole), *extra])
+                    update(wanted - whole.labels.pending, wanted, remarks)
+        return Batch.of(parts)
+
+    @asynccontextmanager
+    async def paused_if_interrupted(self, parts: Sequence[Batch]) -> AsyncIterator[None]:
+        """Nobody would expect an interrupted notebook cell to go on spending."""
+        try:
+            yield
+        except BaseException:
+            if self.connection.embedded and parts:
+                await self.connection.embedded.pause([part.id for part in parts])
+            raise
+
+    def _remarks(self, batch: Batch) -> Iterable[str]:
+        yield dollars(batch.cost_usd)
+        if batch.labels.failed:
+            yield f"{batch.labels.failed:,} failed"
+        for name, judge in batch.judges.items():
+            if judge.paused:
+                yield f"{name} is paused ({judge.pause_code})"
+            elif judge.held_back:
+                yield f"{name} is {judge.held_back}"
+            elif judge.pending and not judge.workers and not self.connection.embedded:
+                yield f"no worker has {name}"
+
+
+def open_ids(parts: Sequence[Batch]) -> list[UUID]:
+    return [part.id for part in parts if not part.at_rest]

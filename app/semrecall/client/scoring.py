@@ -1,0 +1,167 @@
+"""Runs in any form as a request to score them, and buying the labels that they lack."""
+
+import asyncio
+import os
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypedDict
+
+from semrecall.client.batches import Batches
+from semrecall.client.parts import Batch
+from semrecall.client.wire import Wire, dataset_path, given, parse
+from semrecall.core.data.hits import run_to_hits
+from semrecall.core.data.run import Run, check_rows_cover
+from semrecall.core.data.scores import ScoreKind
+from semrecall.core.errors import InvalidInputError, NotFoundError
+from semrecall.core.recall.tolerant import Tolerance
+from semrecall.core.wording import dollars
+from semrecall.inputs.runs import RunLike, to_run
+from semrecall.inputs.values import QueryIds
+from semrecall.schemas.batches import BatchEstimate
+from semrecall.schemas.metrics import BoughtMetrics, DatasetMetrics
+
+
+class ScoringOptions(TypedDict, total=False):
+    k: int | None
+    tolerance: Tolerance | None
+    score_kind: ScoreKind | None
+    per_query: bool
+    revision: int | None
+    query_ids: QueryIds
+
+
+class MetricsOptions(ScoringOptions, total=False):
+    analysis: bool
+    group_by: str | None
+    max_cost_usd: float | None
+    max_calls: int | None
+
+
+def is_stored(run: object) -> bool:
+    """A string names a file if there is one, and otherwise a stored run."""
+    return isinstance(run, str) and os.sep not in run and not Path(run).exists()
+
+
+@contextmanager
+def or_a_file() -> Iterator[None]:
+    """The name of a stored run that is not found may be that of a file, mistyped."""
+    try:
+        yield
+    except NotFoundError as error:
+        if error.code != "run_not_found":
+            raise
+        raise NotFoundError(f"{error}, and there is no such file", code=error.code) from None
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A request about some runs and a dataset."""
+
+    wire: Wire
+    dataset: str
+    body: dict[str, Any]
+    """The options, each run's hits or stored name, and the one kind of their scores."""
+    inline: list[Run]
+    """The runs that are not stored."""
+
+    @classmethod
+    async def of(
+        cls, wire: Wire, dataset: str, runs: Mapping[str, RunLike], options: Mapping[str, Any]
+    ) -> "Scoring":
+        body = given(options)
+        query_ids, stated = body.pop("query_ids", None), body.get("score_kind")
+        # Which way the scores run decides the order of a file or a dictionary.
+        dataset_kind = (await wire.send("GET", dataset_path(dataset)))["score_kind"]
+
+        def convert() -> "Scoring":
+            inline = {
+                name: to_run(run, name, stated, query_ids, fallback_kind=dataset_kind)
+                for name, run in runs.items()
+                if not is_stored(run)
+            }
+            kind = stated or next((r.score_kind for r in inline.values() if r.score_kind), None)
+            hits = {name: run_to_hits(run.converted(kind)) for name, run in inline.items()}
+            fields = {**body, **runs, **hits, "score_kind": kind}
+            return cls(wire, dataset, fields, list(inline.values()))
+
+        return await asyncio.to_thread(convert)
+
+    async def post(self, route: str, **changes: object) -> Any:
+        path = dataset_path(self.dataset, route)
+        with or_a_file():
+            return await self.wire.send("POST", path, self.body | changes)
+
+    async def metrics(self) -> DatasetMetrics:
+        try:
+            result = parse(DatasetMetrics, await self.post("metrics"))
+        except InvalidInputError:
+            # The server cannot know that the ids at fault are only row numbers.
+            await self.check_rows()
+            raise
+        shared = set(self.body["run"]).difference(result.unknown_queries)
+        self._check_cover(shared.union(result.missing_queries, result.empty_queries))
+        return result
+
+    async def check_rows(self) -> None:
+        if any(run.numbered for run in self.inline):
+            # Of the lists that name every query, this one is the shortest.
+            path = dataset_path(self.dataset, "semantic-neighbors")
+            pages = self.wire.pages(path, k=1, revision=self.body.get("revision"))
+            self._check_cover([item["query_id"] async for page in pages for item in page["items"]])
+
+    def _check_cover(self, dataset_queries: Collection[str]) -> None:
+        for run in self.inline:
+            check_rows_cover(run, "the dataset", dataset_queries, exactly=True)
+
+    def add_notes(self, notes: list[str]) -> None:
+        """Those from reading the runs, unless the server has made them too."""
+        said = "".join(notes)
+        notes += (note for run in self.inline for note in run.notes if note not in said)
+
+    async def estimate_missing(self, **changes: object) -> BatchEstimate:
+        reply = await self.post("metrics", judge_missing=True, dry_run=True, **changes)
+        return parse(BatchEstimate, reply)
+
+    async def judge_missing(self, batches: Batches, before: DatasetMetrics) -> BoughtMetrics:
+        post = partial(self.post, "metrics", revision=before.revision)
+        if batches.connection.display.shown:
+            batches.announce(await self.estimate_missing(revision=before.revision))
+        reply = await post(judge_missing=True)
+        if "status" not in reply:
+            return parse(BoughtMetrics, reply)
+        batch = batches.started(reply)
+        # The same question gets the same batch, which Ctrl-C or a missing key may have paused.
+        codes = {j.pause_code for j in batch.judges.values() if not j.resumes_by_itself}
+        if codes - {None, "cost_cap", "call_cap"} and "model_changed" not in codes:
+            batch = await batches.resume(batch.id, {})
+        bounds, due = before.semantic_recall.bounds, 0.0
+
+        async def remark() -> str:
+            nonlocal bounds, due
+            if (began := time.monotonic()) >= due:
+                bounds = (await post(analysis=False, per_query=False))["semantic_recall"]["bounds"]
+                # Looking may take a tenth of the time, however large the dataset.
+                due = began + 10 * (time.monotonic() - began)
+            return "Semantic Recall " + (
+                "{:.3f} to {:.3f}".format(*bounds) if bounds else "unknown"
+            )
+
+        batch = await batches.see_through([batch], True, remark)
+        after = parse(DatasetMetrics, await post())
+        after.notes.append(_bought(batch))
+        return BoughtMetrics(**vars(after), batch=batch)
+
+
+def _bought(batch: Batch) -> str:
+    note = (
+        f"Bought {batch.labels.judged:,} of {batch.labels.total:,} labels "
+        f"({dollars(batch.cost_usd)})."
+    )
+    if batch.status != "done":
+        cause = batch.reason or f"{batch.labels.failed:,} labels failed."
+        note += f" Batch {batch.id} is {batch.status}: {cause}"
+    return note
