@@ -10,7 +10,7 @@ from semrecall.cli.options import ConfigFile, DataDir, Judges, reporting_errors
 
 if TYPE_CHECKING:
     from semrecall.core.recall.estimates import Estimate
-    from semrecall.demo.run import Outcome
+    from semrecall.demo.run import DemoResult
 
 
 @reporting_errors()
@@ -19,7 +19,7 @@ def demo(config: ConfigFile = None, judge: Judges = None, data_dir: DataDir = No
     from semrecall.cli.process import judging, run
     from semrecall.config import load_config, parse_config
     from semrecall.demo.run import DATASET, run_demo
-    from semrecall.demo.search import K, search_sample
+    from semrecall.demo.sample import K, search_sample
     from semrecall.judges.local.judge import prepare
     from semrecall.services.context import Context
     from semrecall.settings import Settings
@@ -37,7 +37,7 @@ def demo(config: ConfigFile = None, judge: Judges = None, data_dir: DataDir = No
         f"questions, top {K}: exactly, and by {searched.index}."
     )
 
-    async def work(context: Context) -> "Outcome":
+    async def work(context: Context) -> "DemoResult":
         async with judging(context, "Judging") as show:
             return await run_demo(context, searched, partial(show, ""))
 
@@ -57,7 +57,7 @@ def demo(config: ConfigFile = None, judge: Judges = None, data_dir: DataDir = No
     )
 
 
-def _report(outcome: "Outcome") -> None:
+def _report(outcome: "DemoResult") -> None:
     labels, metrics = outcome.batch.labels, outcome.metrics
     typer.echo(f"Labels: {labels.judged} judged, {labels.cached} cached, {labels.failed} failed.\n")
     for pair in outcome.agreement.pairs:

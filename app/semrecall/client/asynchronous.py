@@ -13,7 +13,13 @@ from semrecall.client.cache import send_cache, write_cache
 from semrecall.client.connection import Connection, check_for_server, in_process, remote
 from semrecall.client.labels import import_labels, pick_rater, raters_of, read_grades, read_texts
 from semrecall.client.parts import Batch
-from semrecall.client.scoring import MetricsOptions, Scoring, ScoringOptions, is_stored, or_a_file
+from semrecall.client.scoring import (
+    MetricsOptions,
+    ScoringOptions,
+    ScoringRequest,
+    is_stored,
+    or_a_file,
+)
 from semrecall.client.upload import BatchOptions, Upload, prepare
 from semrecall.client.wire import Wire, dataset_path, parse
 from semrecall.core.compare.measure_names import DEFAULT_MEASURES
@@ -196,7 +202,7 @@ class AsyncClient:
         `judge_missing` first buys the labels that its Semantic Recall still needs. The result
         then has a `batch`; if that stopped short, the result has bounds and may have no mean.
         """
-        request = await Scoring.of(self._wire, dataset, {"run": run}, options)
+        request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         result = await request.metrics()
         if judge_missing:
             result = await request.judge_missing(self._batches, result)
@@ -207,7 +213,7 @@ class AsyncClient:
         self, dataset: str, run: RunLike, **options: Unpack[MetricsOptions]
     ) -> BatchEstimate:
         """What `judge_missing` would buy in its first round, and `at_most` in all of them."""
-        request = await Scoring.of(self._wire, dataset, {"run": run}, options)
+        request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         await request.check_rows()
         return await request.estimate_missing()
 
@@ -215,7 +221,9 @@ class AsyncClient:
         self, dataset: str, baseline: RunLike, run: RunLike, **options: Unpack[ScoringOptions]
     ) -> DatasetComparison:
         """Each recall of `run` minus that of `baseline`, paired by query."""
-        request = await Scoring.of(self._wire, dataset, {"baseline": baseline, "run": run}, options)
+        request = await ScoringRequest.of(
+            self._wire, dataset, {"baseline": baseline, "run": run}, options
+        )
         await request.check_rows()
         result = parse(DatasetComparison, await request.post("compare"))
         request.add_notes(result.notes)
@@ -299,7 +307,7 @@ class AsyncClient:
         path = dataset_path(dataset, "runs", name)
         options = {"score_kind": score_kind, "query_ids": query_ids, "revision": revision}
         run = await self._fetched(dataset, run)
-        request = await Scoring.of(self._wire, dataset, {"run": run}, options)
+        request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         await request.check_rows()
         body = request.body | {"params": params, "cost": cost}
         return await self._wire.ask(RunSummary, "PUT", path, body)

@@ -58,7 +58,7 @@ def or_a_file() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoringRequest:
     """A request about some runs and a dataset."""
 
     wire: Wire
@@ -71,13 +71,13 @@ class Scoring:
     @classmethod
     async def of(
         cls, wire: Wire, dataset: str, runs: Mapping[str, RunLike], options: Mapping[str, Any]
-    ) -> "Scoring":
+    ) -> "ScoringRequest":
         body = given(options)
         query_ids, stated = body.pop("query_ids", None), body.get("score_kind")
         # Which way the scores run decides the order of a file or a dictionary.
         dataset_kind = (await wire.send("GET", dataset_path(dataset)))["score_kind"]
 
-        def convert() -> "Scoring":
+        def convert() -> "ScoringRequest":
             inline = {
                 name: to_run(run, name, stated, query_ids, fallback_kind=dataset_kind)
                 for name, run in runs.items()

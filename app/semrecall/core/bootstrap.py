@@ -16,7 +16,8 @@ FRACTION: Interval = (0, 1)
 SIGNED: Interval = (-1, 1)
 """The range of a difference of fractions, or of a correlation."""
 RESAMPLES = 1000
-ROUNDING = 1e-9
+MEAN_ROUNDING = 1e-9
+"""Means this close are equal: one that sits on a limit in decimal must not miss it in binary."""
 _SEED = 0
 _MOST_DRAWN_SINGLY = 300
 _BANDS = 8
@@ -33,7 +34,7 @@ def mean_interval(values: Floats, possible: Interval = FRACTION) -> Interval | N
     size = len(values)
     if size < 2:
         return None
-    if values[-1] - values[0] < ROUNDING:
+    if values[-1] - values[0] < MEAN_ROUNDING:
         mean = float(values.mean())
         low, high = (mean + unseen_share(size) * (end - mean) for end in possible)
         return low, high
@@ -63,7 +64,7 @@ def _pooled(values: Floats) -> tuple[Floats, Ints]:
 
 
 def resampling_units(queries: int) -> Ints:
-    """The unit in which each query is resampled: its own, or one of many dealt at random."""
+    """The unit in which each query is resampled: its own, or one of many assigned at random."""
     if queries <= _MOST_UNITS:
         return np.arange(queries)
     return np.random.default_rng(_SEED).permutation(queries) % _MOST_UNITS

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from semrecall.demo.sample import read_topics
-from semrecall.demo.search import LISTS, Hits, Searched
+from semrecall.demo.sample import LISTS, SampleSearch, ScoredIds, read_topics
 from semrecall.schemas.batches import Batch, BatchRequest
 from semrecall.schemas.metrics import (
     DatasetAgreement,
@@ -22,13 +21,15 @@ DATASET = "demo-handbook"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DemoResult:
     batch: Batch
     agreement: DatasetAgreement
     metrics: DatasetMetrics
 
 
-async def run_demo(context: Context, searched: Searched, show: Callable[[Batch], None]) -> Outcome:
+async def run_demo(
+    context: Context, searched: SampleSearch, show: Callable[[Batch], None]
+) -> DemoResult:
     topics = read_topics()
     queries = [
         {"id": query_id, "text": text, "tags": {"topic": topics[query_id]}}
@@ -45,7 +46,7 @@ async def run_demo(context: Context, searched: Searched, show: Callable[[Batch],
     for probes in sorted(searched.by_probes, key=lambda probes: probes == searched.probes):
         await runs.save_run(context, DATASET, _run_name(probes), _run(searched, probes))
     asked = DatasetMetricsRequest(run=_run_name(searched.probes), per_query=True)
-    return Outcome(
+    return DemoResult(
         batch,
         await reports.dataset_agreement(context, DATASET, None, None),
         await reports.dataset_metrics(context, DATASET, asked),
@@ -56,7 +57,7 @@ def _run_name(probes: int) -> str:
     return f"ivf-{probes}"
 
 
-def _run(searched: Searched, probes: int) -> RunRequest:
+def _run(searched: SampleSearch, probes: int) -> RunRequest:
     probed = searched.by_probes[probes]
     return RunRequest.model_validate(
         {
@@ -67,5 +68,5 @@ def _run(searched: Searched, probes: int) -> RunRequest:
     )
 
 
-def _hits(hits: Hits, searched: Searched) -> list[dict[str, object]]:
+def _hits(hits: ScoredIds, searched: SampleSearch) -> list[dict[str, object]]:
     return [{"id": id_, "text": searched.passages[id_], "score": score} for id_, score in hits]

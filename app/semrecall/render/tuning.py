@@ -2,7 +2,7 @@
 
 from itertools import compress
 
-from semrecall.core.tuning.results import Pick, Saving, Setting, TruthReport, Tuning
+from semrecall.core.tuning.results import CostSaving, Pick, Setting, TruthReport, Tuning
 from semrecall.core.wording import percent, visible
 from semrecall.render.runs import RECALL_NAMES, settings
 from semrecall.render.table import Cell, Null, Table, number, span
@@ -82,7 +82,7 @@ def _savings(tuning: Tuning) -> Table:
     )
 
 
-def _saving(found: Saving) -> list[Cell]:
+def _saving(found: CostSaving) -> list[Cell]:
     why = found.reason or _TOO_FEW
     return [
         number(found.saving, why, ".1%"),

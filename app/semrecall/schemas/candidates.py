@@ -23,10 +23,6 @@ class PostedCandidate(Candidate):
     fields: dict[Text, FieldIn] | None = None
 
 
-def _strictly(value: object) -> Any:
-    return as_candidate(value)
-
-
 def _leniently(value: object, info: ValidationInfo) -> Any:
     found = as_candidate(value, info.data.get("judged_fields") or ())
     if not isinstance(found, dict):
@@ -35,7 +31,7 @@ def _leniently(value: object, info: ValidationInfo) -> Any:
 
 
 CandidateIn = Annotated[
-    PostedCandidate, BeforeValidator(_strictly, json_schema_input_type=PostedCandidate | str)
+    PostedCandidate, BeforeValidator(as_candidate, json_schema_input_type=PostedCandidate | str)
 ]
 SearchHit = Annotated[
     PostedCandidate, BeforeValidator(_leniently, json_schema_input_type=dict[str, Any] | str)

@@ -111,9 +111,10 @@ def test_each_tag_gets_the_report_of_its_own_queries():
     assert tagged.pairs == agreement(only(given, [1, 4])).pairs
 
 
-def test_queries_come_worst_first_and_the_list_says_how_many_it_left_out():
+def test_queries_come_worst_first_and_the_list_says_how_many_it_left_out(monkeypatch):
+    monkeypatch.setattr("semrecall.core.agreement.report.WORST_QUERIES", 2)
     grades = [[0, 3, 0, 0, 3, 3], [0, 3, 3, 0, 0, MISSING], [0, 0, 3, 0, 0, 0]]
-    report = agreement(votes([A, B, HUMAN], grades, [2, 2, 0, 1, 1]), worst_queries=2)
+    report = agreement(votes([A, B, HUMAN], grades, [2, 2, 0, 1, 1]))
     assert [(q.query_id, q.agreement, q.disputed) for q in report.per_query] == [
         ("q3", 0, 1),
         ("q1", 0.5, 1),

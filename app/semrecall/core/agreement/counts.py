@@ -7,8 +7,8 @@ import numpy as np
 
 from semrecall.core.arrays import Bools, Floats, Ints, spans
 from semrecall.core.bootstrap import (
+    MEAN_ROUNDING,
     RESAMPLES,
-    ROUNDING,
     Interval,
     intervals,
     resampling_units,
@@ -25,7 +25,7 @@ _EXTREMES = np.dstack(
 
 
 @dataclass(frozen=True)
-class LabelCounts:
+class LabelMatrix:
     """Raters × candidates, arranged so that each resampling unit's columns are together."""
 
     raters: Sequence[Rater]
@@ -36,7 +36,7 @@ class LabelCounts:
     weights: Floats
 
 
-def sample_of(votes: Votes, answers: Levels, queries: Ints) -> LabelCounts:
+def label_matrix(votes: Votes, answers: Levels, queries: Ints) -> LabelMatrix:
     starts = votes.offsets[queries]
     lengths = votes.offsets[queries + 1] - starts
     starts, lengths = starts[lengths > 0], lengths[lengths > 0]
@@ -46,7 +46,7 @@ def sample_of(votes: Votes, answers: Levels, queries: Ints) -> LabelCounts:
     sizes = np.bincount(units, weights=lengths).astype(np.int64)
     offsets = np.concatenate([[0], np.cumsum(sizes)])
     classes = classes_of(votes.raters, chosen)
-    return LabelCounts(votes.raters, chosen, classes, offsets, resampling_weights(len(sizes)))
+    return LabelMatrix(votes.raters, chosen, classes, offsets, resampling_weights(len(sizes)))
 
 
 def classes_of(raters: Sequence[Rater], answers: Levels) -> Bools:
@@ -61,26 +61,26 @@ def shared_scale(raters: Sequence[Rater]) -> tuple[int, ...] | None:
 
 
 def coefficient_intervals(
-    sample: LabelCounts, tables: Floats, *coefficients: Callable[[Floats], Floats]
+    matrix: LabelMatrix, tables: Floats, *coefficients: Callable[[Floats], Floats]
 ) -> list[list[Interval | None]]:
     """Coefficients × tables, from counts as 2 × 2 × tables × units."""
     units = np.count_nonzero(tables.sum(axis=(0, 1)), axis=-1)
     # Fewer than two units have no spread to measure.
-    resampled = _resample(sample, tables * (units > 1)[:, None])
+    resampled = _resample(matrix, tables * (units > 1)[:, None])
     found = [intervals(coefficient(resampled)) for coefficient in coefficients]
     for coefficient, row in zip(coefficients, found, strict=True):
         for i, ends in enumerate(row):
-            if ends and ends[1] - ends[0] < ROUNDING:
+            if ends and ends[1] - ends[0] < MEAN_ROUNDING:
                 seen, share = tables[:, :, i].sum(axis=-1, keepdims=True), unseen_share(units[i])
                 mixed = coefficient((1 - share) * seen + share * seen.sum() * _EXTREMES)
                 row[i] = float(np.nanmin([*mixed, *ends])), float(np.nanmax([*mixed, *ends]))
     return found
 
 
-def _resample(sample: LabelCounts, tables: Floats) -> Floats:
+def _resample(matrix: LabelMatrix, tables: Floats) -> Floats:
     """From tables with one unit a column to tables with one resample a column."""
     rows = tables.reshape(np.prod(tables.shape[:-1]), tables.shape[-1])
     # On a busy machine, waking BLAS's threads takes longer than a small product does without them.
     small = rows.size * RESAMPLES < _WORTH_THREADS
-    resampled: Floats = np.einsum("ru,us->rs", rows, sample.weights, optimize=not small)
+    resampled: Floats = np.einsum("ru,us->rs", rows, matrix.weights, optimize=not small)
     return resampled.reshape(*tables.shape[:-1], -1)

@@ -13,7 +13,7 @@ from semrecall.core.agreement.coefficients import (
     ordinal_alpha,
     raw_agreement,
 )
-from semrecall.core.agreement.counts import LabelCounts, coefficient_intervals, shared_scale
+from semrecall.core.agreement.counts import LabelMatrix, coefficient_intervals, shared_scale
 from semrecall.core.agreement.results import PairAgreement
 from semrecall.core.arrays import Ints, defined
 from semrecall.core.bootstrap import Interval
@@ -30,8 +30,8 @@ class _Graded:
     confusion: list[list[int]]
 
 
-def pair_agreements(sample: LabelCounts) -> list[PairAgreement]:
-    words, starts = _as_bits(sample)
+def pair_agreements(matrix: LabelMatrix) -> list[PairAgreement]:
+    words, starts = _as_bits(matrix)
     # Of hundreds of reviewers, most two share nothing.
     labelled = words[0] | words[1]
     pairs = [
@@ -51,17 +51,17 @@ def pair_agreements(sample: LabelCounts) -> list[PairAgreement]:
         shared = np.bitwise_count(words[:, None, first] & words[None, :, second])
         by_unit = np.add.reduceat(shared, starts, axis=-1, dtype=np.float64)
         tables[:, :, part] = by_unit.sum(axis=-1)
-        of_agreement, of_kappa = coefficient_intervals(sample, by_unit, raw_agreement, kappa)
+        of_agreement, of_kappa = coefficient_intervals(matrix, by_unit, raw_agreement, kappa)
         agreement_ci += of_agreement
         kappa_ci += of_kappa
 
     binary = tables.astype(np.int64).transpose(2, 0, 1).tolist()
     agreements, kappas = raw_agreement(tables).tolist(), kappa(tables).tolist()
     on_no, on_yes = (class_agreement(tables, level).tolist() for level in (0, 1))
-    graded = _graded_pairs(sample, pairs)
+    graded = _graded_pairs(matrix, pairs)
     result = []
     for i, (a, b) in enumerate(pairs):
-        name_a, name_b = sample.raters[a].name, sample.raters[b].name
+        name_a, name_b = matrix.raters[a].name, matrix.raters[b].name
         (neither, only_b), (only_a, both) = binary[i]
         n = neither + only_a + only_b + both
         grades = graded.get((a, b)) or _Graded(None, None, None, None, binary[i])
@@ -86,29 +86,29 @@ def pair_agreements(sample: LabelCounts) -> list[PairAgreement]:
     return result
 
 
-def _as_bits(sample: LabelCounts) -> tuple[NDArray[np.uint64], Ints]:
+def _as_bits(matrix: LabelMatrix) -> tuple[NDArray[np.uint64], Ints]:
     """The classes at 64 candidates a word, and the word at which each unit starts."""
-    lengths = np.diff(sample.offsets)
+    lengths = np.diff(matrix.offsets)
     words = -(-lengths // 64)
     starts = np.cumsum(words) - words
-    padded = np.zeros((2, len(sample.raters), 64 * words.sum()), dtype=np.bool_)
-    for start, (left, right) in zip(64 * starts, pairwise(sample.offsets), strict=True):
-        padded[..., start : start + right - left] = sample.classes[..., left:right]
+    padded = np.zeros((2, len(matrix.raters), 64 * words.sum()), dtype=np.bool_)
+    for start, (left, right) in zip(64 * starts, pairwise(matrix.offsets), strict=True):
+        padded[..., start : start + right - left] = matrix.classes[..., left:right]
     return np.packbits(padded, axis=-1).view(np.uint64), starts
 
 
 def _graded_pairs(
-    sample: LabelCounts, pairs: Sequence[tuple[int, int]]
+    matrix: LabelMatrix, pairs: Sequence[tuple[int, int]]
 ) -> dict[tuple[int, int], _Graded]:
     by_scale: dict[tuple[int, ...], list[tuple[int, int]]] = {}
     for a, b in pairs:
-        if scale := shared_scale([sample.raters[a], sample.raters[b]]):
+        if scale := shared_scale([matrix.raters[a], matrix.raters[b]]):
             by_scale.setdefault(scale, []).append((a, b))
     result = {}
     for scale, chosen in by_scale.items():
         side = len(scale) + 1
-        first = sample.levels.astype(np.uint16) * side
-        cells = [np.bincount(first[a] + sample.levels[b], minlength=side**2) for a, b in chosen]
+        first = matrix.levels.astype(np.uint16) * side
+        cells = [np.bincount(first[a] + matrix.levels[b], minlength=side**2) for a, b in chosen]
         counts = np.reshape(cells, (-1, side, side))[:, 1:, 1:]
         tables = np.moveaxis(counts, 0, -1).astype(np.float64)
         values = raw_agreement(tables), kappa(tables), ordinal_alpha(tables + tables.swapaxes(0, 1))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from semrecall.core.agreement.coefficients import kappa, ordinal_alpha
-from semrecall.core.agreement.counts import LabelCounts, coefficient_intervals, shared_scale
+from semrecall.core.agreement.counts import LabelMatrix, coefficient_intervals, shared_scale
 from semrecall.core.agreement.results import PanelAgreement
 from semrecall.core.arrays import Ints, defined
 from semrecall.core.data.votes import panel_of
@@ -11,9 +11,9 @@ from semrecall.core.data.votes import panel_of
 _CANDIDATES_AT_ONCE = 1 << 14
 
 
-def panel_agreement(sample: LabelCounts) -> PanelAgreement:
-    panel = panel_of(sample.raters)
-    no, yes = sample.classes[:, panel].sum(axis=1, dtype=np.int64)
+def panel_agreement(matrix: LabelMatrix) -> PanelAgreement:
+    panel = panel_of(matrix.raters)
+    no, yes = matrix.classes[:, panel].sum(axis=1, dtype=np.int64)
     labels = no + yes
     complete = (labels == len(panel)) & (labels > 0)
     if len(panel) < 2 or not len(labels):
@@ -22,12 +22,12 @@ def panel_agreement(sample: LabelCounts) -> PanelAgreement:
     # Each candidate's ordered pairs of labels, by class. Kappa ignores a common factor, so whole
     # numbers serve it, while alpha gives each label the weight 1.
     pairs = np.array([[no * (no - 1), no * yes], [no * yes, yes * (yes - 1)]], dtype=np.float64)
-    whole = np.add.reduceat(pairs * complete, sample.offsets[:-1], axis=-1)
+    whole = np.add.reduceat(pairs * complete, matrix.offsets[:-1], axis=-1)
     pairs /= np.maximum(labels - 1, 1)
-    pairable = np.add.reduceat(pairs, sample.offsets[:-1], axis=-1)
-    graded_kappa, graded_alpha = _graded_panel(sample, panel, labels)
-    [[kappa_ci]] = coefficient_intervals(sample, whole[:, :, None], kappa)
-    [[alpha_ci]] = coefficient_intervals(sample, pairable[:, :, None], ordinal_alpha)
+    pairable = np.add.reduceat(pairs, matrix.offsets[:-1], axis=-1)
+    graded_kappa, graded_alpha = _graded_panel(matrix, panel, labels)
+    [[kappa_ci]] = coefficient_intervals(matrix, whole[:, :, None], kappa)
+    [[alpha_ci]] = coefficient_intervals(matrix, pairable[:, :, None], ordinal_alpha)
     return PanelAgreement(
         fleiss_kappa=defined(kappa(whole.sum(axis=-1))),
         fleiss_kappa_ci95=kappa_ci,
@@ -40,15 +40,15 @@ def panel_agreement(sample: LabelCounts) -> PanelAgreement:
 
 
 def _graded_panel(
-    sample: LabelCounts, panel: list[int], labels: Ints
+    matrix: LabelMatrix, panel: list[int], labels: Ints
 ) -> tuple[float | None, float | None]:
-    scale = shared_scale([sample.raters[row] for row in panel])
+    scale = shared_scale([matrix.raters[row] for row in panel])
     if scale is None:
         return None, None
     whole, pairable = np.zeros((2, len(scale), len(scale)))
     for at in range(0, len(labels), _CANDIDATES_AT_ONCE):
         part = slice(at, at + _CANDIDATES_AT_ONCE)
-        answers, given = sample.levels[panel, part], labels[part]
+        answers, given = matrix.levels[panel, part], labels[part]
         counts = np.array([(answers == i + 1).sum(axis=0) for i in range(len(scale))], np.float64)
         for table, weight in (
             (whole, given == len(panel)),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from semrecall.core.agreement.counts import classes_of, sample_of
+from semrecall.core.agreement.counts import classes_of, label_matrix
 from semrecall.core.agreement.pairs import pair_agreements
 from semrecall.core.agreement.panel import panel_agreement
 from semrecall.core.agreement.results import (
@@ -20,18 +20,14 @@ from semrecall.core.data.votes import Levels, Rater, Votes, levels, panel_of
 WORST_QUERIES = 100
 
 
-def agreement(
-    votes: Votes, *, tags: Mapping[str, str] | None = None, worst_queries: int = WORST_QUERIES
-) -> Agreement:
+def agreement(votes: Votes, *, tags: Mapping[str, str] | None = None) -> Agreement:
     """`tags` gives each query's value of the tag to group by."""
     answers = levels(votes)
     # Resampling by sorted id gives the same intervals whatever order the queries came in.
     order = np.array(sorted(range(len(votes.query_ids)), key=votes.query_ids.__getitem__), np.int64)
     panel = panel_of(votes.raters)
     compared = panel if len(panel) > 1 else list(range(len(votes.raters)))
-    per_query, total = _by_query(
-        votes, classes_of(votes.raters, answers)[:, compared], order, worst_queries
-    )
+    per_query, total = _by_query(votes, classes_of(votes.raters, answers)[:, compared], order)
     by_tag = None
     if tags is not None:
         by_tag = [
@@ -49,15 +45,15 @@ def agreement(
 
 
 def _statistics(votes: Votes, answers: Levels, queries: Ints) -> Statistics:
-    sample = sample_of(votes, answers, queries)
+    matrix = label_matrix(votes, answers, queries)
     return Statistics(
-        **vars(panel_agreement(sample)),
+        **vars(panel_agreement(matrix)),
         queries=len(queries),
-        candidates=sample.levels.shape[1],
+        candidates=matrix.levels.shape[1],
         judges={
-            r.name: _summary(r, row) for r, row in zip(votes.raters, sample.levels, strict=True)
+            r.name: _summary(r, row) for r, row in zip(votes.raters, matrix.levels, strict=True)
         },
-        pairs=pair_agreements(sample),
+        pairs=pair_agreements(matrix),
     )
 
 
@@ -74,9 +70,7 @@ def _summary(rater: Rater, answers: Levels) -> RaterSummary:
     )
 
 
-def _by_query(
-    votes: Votes, classes: Bools, order: Ints, limit: int
-) -> tuple[list[QueryAgreement], int]:
+def _by_query(votes: Votes, classes: Bools, order: Ints) -> tuple[list[QueryAgreement], int]:
     """The queries with the least agreement, and how many have any to measure."""
 
     def per_query(values: Ints | Bools) -> Ints:
@@ -89,7 +83,7 @@ def _by_query(
     share = ratio(pairs - per_query(no * yes), pairs)
     sizes, disputed = per_query(labels > 1), per_query(no * yes > 0)
     measured = order[pairs[order] > 0]
-    worst = measured[np.lexsort((-disputed[measured], share[measured]))][:limit]
+    worst = measured[np.lexsort((-disputed[measured], share[measured]))][:WORST_QUERIES]
     return [
         QueryAgreement(votes.query_ids[q], int(sizes[q]), float(share[q]), int(disputed[q]))
         for q in worst.tolist()

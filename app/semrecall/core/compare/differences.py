@@ -1,7 +1,6 @@
 """A paired comparison of two runs on one truth and one set of verdicts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from semrecall.core.recall.estimates import Estimate, estimate, semantic_bounds
 from semrecall.core.recall.evaluation import notes_on, overall
 from semrecall.core.recall.layout import lay_out
 from semrecall.core.recall.measurement import Measurement, measure
-from semrecall.core.recall.misses import Credit, credits
 from semrecall.core.recall.semantic import SemanticRecalls
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance
 
@@ -140,7 +138,7 @@ def semantic_differences(baseline: Measurement, run: Measurement) -> SemanticRec
     lead = np.rint(np.nan_to_num(run.semantic.value - baseline.semantic.value) * known)
     value = ratio(lead, known)
     if not (run.layout.labelled and run.semantic.undecided.any()):
-        return replace(run.semantic, value=value, low=value, high=value)
+        return run.semantic._replace(value=value, low=value, high=value)
     (rows, old_sure, old_possible), (_, new_sure, new_possible) = map(_undecided, (baseline, run))
 
     def least(lead: Floats, ours: Bools, theirs: Bools) -> Floats:
@@ -154,17 +152,17 @@ def semantic_differences(baseline: Measurement, run: Measurement) -> SemanticRec
         return np.where(np.isnan(lowest) & (gains > 0), 1.0, lowest)
 
     low, high = least(lead, new_sure, old_possible), 0 - least(-lead, old_sure, new_possible)
-    return replace(run.semantic, value=value, low=low, high=high)
+    return run.semantic._replace(value=value, low=low, high=high)
 
 
 def _undecided(measured: Measurement) -> tuple[Ints, Bools, Bools]:
     """Each undecided candidate's query and credit, in an order that does not depend on the run."""
-
-    def pick(rows: Ints, credit: Credit) -> tuple[Ints, Bools, Bools]:
+    parts = []
+    for block, credit in measured.matching.credits():
         chosen = credit.verdicts == UNDECIDED
-        return np.repeat(rows, count(chosen)), credit.sure[chosen], credit.possible[chosen]
-
-    parts = [pick(block.rows, credit) for block, credit in credits(measured.matching)]
+        parts.append(
+            (block.rows.repeat(count(chosen)), credit.sure[chosen], credit.possible[chosen])
+        )
     rows, sure, possible = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(rows, kind="stable")
     return rows[order], sure[order], possible[order]

@@ -8,22 +8,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from semrecall.core.bootstrap import Interval
+from semrecall.core.bootstrap import MEAN_ROUNDING, Interval
 from semrecall.core.compare.results import Comparison, Difference
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.recall.estimates import MIN_SHARE, Estimate, check_share, too_few_neighbors
 from semrecall.core.recall.results import Metrics
 
-Outcome = Literal["pass", "undecided", "worse"]
+GateOutcome = Literal["pass", "undecided", "worse"]
 RecallName = Literal["recall", "semantic_recall", "tolerant_recall"]
-
-# A mean that sits on the limit in decimal must not miss it in binary.
-_ON_THE_LINE = 1e-9
 
 
 @dataclass(frozen=True)
 class Gate:
-    outcome: Outcome
+    outcome: GateOutcome
     reason: str
 
     def __bool__(self) -> bool:
@@ -112,15 +109,15 @@ def _check(what: str, found: Estimate, bounds: Interval | None, floor: float, si
         return Gate("undecided", f"{what} has no value: {found.reason}")
     low, high = bounds
     # Enough digits that a figure just off the limit does not read as the limit.
-    off = [abs(v - floor) for v in bounds if abs(v - floor) > _ON_THE_LINE]
+    off = [abs(v - floor) for v in bounds if abs(v - floor) > MEAN_ROUNDING]
     style = f"{sign}.{next(n for n in range(4, 11) if min(off, default=1) >= 10**-n)}f"
-    if low < floor - _ON_THE_LINE <= high:
+    if low < floor - MEAN_ROUNDING <= high:
         return Gate(
             "undecided",
             f"undecided verdicts leave {what} from {low:{style}} to {high:{style}}, on both "
             f"sides of {floor:g}",
         )
-    passes = low >= floor - _ON_THE_LINE
+    passes = low >= floor - MEAN_ROUNDING
     value = f"{low:{style}} to {high:{style}}" if found.mean is None else f"{found.mean:{style}}"
     reason = f"{what} is {value}, {'not ' * passes}under {floor:g}"
     if found.ci95:
@@ -132,5 +129,5 @@ def _worst(checked: Iterable[Gate]) -> Gate:
     gates = list(checked)
     if not gates:
         raise InvalidInputError('a gate needs at least one rule, such as "semantic_recall=0.95"')
-    outcome = max((gate.outcome for gate in gates), key=get_args(Outcome).index)
+    outcome = max((gate.outcome for gate in gates), key=get_args(GateOutcome).index)
     return Gate(outcome, "; ".join(gate.reason for gate in gates if gate.outcome == outcome))

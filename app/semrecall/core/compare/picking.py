@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from semrecall.core.arrays import Bools, Floats, Ints, ratio
+from semrecall.core.bootstrap import MEAN_ROUNDING
 
 FOLDS = 5
 MARGIN = 2
@@ -17,9 +18,6 @@ NO_PICK = -1
 RECALL, SEMANTIC, TOLERANT = METRICS = range(3)
 EQUAL = {SEMANTIC: 3, TOLERANT: 4}
 """The first three goals are the target in each metric. These two match the pick for recall."""
-
-# A mean that equals its goal in decimal must not miss it in binary.
-_ON_THE_LINE = 1e-9
 
 
 def deal_folds(queries: int, seed: int) -> Ints:
@@ -59,11 +57,11 @@ class Picks:
 
 def pick(costs: Floats, found: Quality, target: float) -> Picks:
     """The target must hold with the margin. Equal quality is the paper's rule, and has none."""
-    to_target = found.floor - target + _ON_THE_LINE
+    to_target = found.floor - target + MEAN_ROUNDING
     baseline, _ = _cheapest(costs, to_target[:, RECALL])
     means = found.mean[:, list(EQUAL)]
     level = np.take_along_axis(means, baseline[None, None, :], axis=0)
-    to_equal = np.where(baseline == NO_PICK, np.nan, means - level + _ON_THE_LINE)
+    to_equal = np.where(baseline == NO_PICK, np.nan, means - level + MEAN_ROUNDING)
     slack = np.concatenate([to_target, to_equal], axis=1)
     return Picks(slack, *_cheapest(costs, slack))
 

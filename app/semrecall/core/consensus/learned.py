@@ -60,11 +60,11 @@ def learn(method: Method, votes: Votes, plain: Consensus, empty: Bools | None = 
 def decide(
     rule: Rule, votes: Votes, rubric: Rubric, plain: Consensus, empty: Bools | None = None
 ) -> Consensus:
-    """People's verdicts stand, as do those on an `empty` passage."""
+    """People's verdicts are kept, as are those on an `empty` passage."""
     if rule.method == "majority":
         return plain
-    stands = plain.by_human if empty is None else plain.by_human | empty
-    verdicts = np.where(stands, plain.relevant, panel_verdicts(rule, votes))
+    kept = plain.by_human if empty is None else plain.by_human | empty
+    verdicts = np.where(kept, plain.relevant, panel_verdicts(rule, votes))
     highest_other = rubric.scale[rubric.scale.index(rubric.relevant_from) - 1]
     grades = np.where(
         verdicts == 1,
@@ -72,7 +72,7 @@ def decide(
         np.minimum(plain.grade, highest_other),
     )
     grades[(verdicts == UNDECIDED) | (plain.grade == MISSING)] = MISSING
-    return replace(plain, relevant=verdicts, grade=grades, tied=plain.tied & stands)
+    return replace(plain, relevant=verdicts, grade=grades, tied=plain.tied & kept)
 
 
 def panel_verdicts(rule: Rule, votes: Votes) -> Verdicts:

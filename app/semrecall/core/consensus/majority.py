@@ -51,8 +51,8 @@ def majority(votes: Votes, rubric: Rubric) -> Consensus:
     given &= has_say
     # The least and the greatest grade that each answer is, or can still be.
     least, greatest = np.empty((2, *given.shape), dtype=np.int8)
-    for seat, row in enumerate(rows):
-        least[seat], greatest[seat] = _grade_range(votes.raters[row], answers[row], rubric)
+    for voter, row in enumerate(rows):
+        least[voter], greatest[voter] = _grade_range(votes.raters[row], answers[row], rubric)
 
     voters = _tally(has_say)
     yes = _tally(given & (least >= rubric.relevant_from))

@@ -1,7 +1,6 @@
 """The analysis in Kuffo et al. (arXiv 2604.20417), with Robustness-δ (arXiv 2507.00379)."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -115,7 +114,7 @@ def _robustness(measured: Measurement, delta: float) -> Robustness:
         return mean_of(reaches(values[~np.isnan(values)]))
 
     semantic = measured.semantic
-    extremes = replace(semantic, low=reaches(semantic.low), high=reaches(semantic.high))
+    extremes = semantic._replace(low=reaches(semantic.low), high=reaches(semantic.high))
     bounds, reason = semantic_bounds(extremes, measured.layout.labelled)
     return Robustness(
         delta=delta,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from semrecall.core.arrays import Floats, ascending, mean_of, std_of
-from semrecall.core.bootstrap import FRACTION, ROUNDING, Interval, mean_interval
+from semrecall.core.bootstrap import FRACTION, MEAN_ROUNDING, Interval, mean_interval
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.recall.semantic import SemanticRecalls, mean_bounds
 
@@ -90,7 +90,7 @@ def check_share(min_share: float) -> None:
 
 def too_few_neighbors(having: int, queries: int, min_share: float = MIN_SHARE) -> str | None:
     """Why Semantic Recall cannot decide a gate or a pick, if only `having` queries count in it."""
-    if having >= min_share * queries - ROUNDING:
+    if having >= min_share * queries - MEAN_ROUNDING:
         return None
     return (
         f"only {having:,} of the {queries:,} queries are known to have a semantic neighbor, and "

@@ -1,20 +1,22 @@
 """Recall, Semantic Recall and Tolerant Recall of a run. docs/metrics.md states the rules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 import numpy as np
 
 from semrecall.core.arrays import Ints, defined, rows_by_tag
-from semrecall.core.data.ids import query_note
+from semrecall.core.data.ids import as_texts, query_note
 from semrecall.core.data.order import untidy_notes
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Run
+from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.recall.analysis import analyse
 from semrecall.core.recall.estimates import estimate, semantic_estimate
 from semrecall.core.recall.layout import lay_out
+from semrecall.core.recall.matching import Matching
 from semrecall.core.recall.measurement import Measurement, measure
-from semrecall.core.recall.misses import misses
-from semrecall.core.recall.results import Group, Metrics, QueryMetrics, Recalls, TagRecalls
+from semrecall.core.recall.results import Metrics, NeighborGroup, QueryMetrics, Recalls, TagRecalls
 from semrecall.core.recall.semantic import SemanticRecalls
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance
 
@@ -51,7 +53,7 @@ def overall(measured: Measurement) -> Recalls:
     return _recalls(measured, np.arange(len(measured.recall)))
 
 
-def _by_neighbors(measured: Measurement) -> list[Group]:
+def _by_neighbors(measured: Measurement) -> list[NeighborGroup]:
     """The paper's groups: |SN| under 20% of k, from 20% to under 80%, and 80% or more."""
     if not measured.layout.labelled:
         return []
@@ -69,7 +71,7 @@ def _by_neighbors(measured: Measurement) -> list[Group]:
     if (least != most).any():
         groups.append(("unknown", "SN unknown", least != most))
     return [
-        Group(name=name, label=label, **vars(_recalls(measured, np.flatnonzero(chosen))))
+        NeighborGroup(name=name, label=label, **vars(_recalls(measured, np.flatnonzero(chosen))))
         for name, label, chosen in groups
     ]
 
@@ -82,13 +84,7 @@ def _by_tag(measured: Measurement, tags: Mapping[str, str]) -> list[TagRecalls]:
 
 
 def _by_query(measured: Measurement) -> dict[str, QueryMetrics]:
-    query_ids = measured.layout.truth.query_ids
-    missed = (
-        dict(zip(query_ids, misses(measured.matching), strict=True))
-        if measured.layout.labelled
-        else {}
-    )
-    semantic = measured.semantic
+    semantic, labelled = measured.semantic, measured.layout.labelled
     columns = (
         measured.recall,
         np.where(semantic.low == semantic.high, semantic.value, np.nan),
@@ -99,24 +95,35 @@ def _by_query(measured: Measurement) -> dict[str, QueryMetrics]:
         semantic.undecided,
         measured.stand_ins,
     )
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    missed, missed_undecided = _misses(measured.matching) if labelled else ([], [])
     return {
-        query_id: QueryMetrics(
+        measured.layout.truth.query_ids[row]: QueryMetrics(
             recall=defined(recall),
             semantic_recall=defined(value),
-            semantic_recall_bounds=(low, high)
-            if measured.layout.labelled and low <= high
-            else None,
+            semantic_recall_bounds=(low, high) if labelled and low <= high else None,
             tolerant_recall=defined(tolerant),
             semantic_neighbors=None if undecided else neighbors,
             undecided=undecided,
             tied_hits=ties,
-            missed_neighbors=missed[query_id].relevant if missed else None,
-            missed_undecided=missed[query_id].undecided if missed else None,
+            missed_neighbors=missed[row] if labelled else None,
+            missed_undecided=missed_undecided[row] if labelled else None,
         )
-        for query_id, recall, value, low, high, tolerant, neighbors, undecided, ties in zip(
-            query_ids, *(column.tolist() for column in columns), strict=True
-        )
+        for row, (recall, value, low, high, tolerant, neighbors, undecided, ties) in enumerate(rows)
     }
+
+
+def _misses(matching: Matching) -> Iterator[list[list[str]]]:
+    """Each query's members without credit, by rank: the relevant ones, and then the undecided."""
+    truth = matching.layout.truth
+    uncredited = np.zeros(len(truth.doc_ids), dtype=np.int8)
+    for block, credit in matching.credits():
+        rows, ranks = np.nonzero(~credit.sure & (credit.verdicts != 0))
+        uncredited[truth.offsets[block.rows[rows]] + ranks] = credit.verdicts[rows, ranks]
+    for verdict in (1, UNDECIDED):
+        chosen = truth.where(uncredited == verdict)
+        ids = as_texts(chosen.doc_ids)
+        yield [ids[start:end] for start, end in pairwise(chosen.offsets.tolist())]
 
 
 def notes_on(measured: Measurement) -> list[str]:
@@ -156,7 +163,7 @@ def notes_on(measured: Measurement) -> list[str]:
 
 def _recalls(measured: Measurement, rows: Ints) -> Recalls:
     rows = rows[~np.isnan(measured.recall[rows])]
-    semantic = SemanticRecalls(*(column[rows] for column in vars(measured.semantic).values()))
+    semantic = SemanticRecalls._make(column[rows] for column in measured.semantic)
     return Recalls(
         queries=len(rows),
         recall=estimate(measured.recall[rows], None),

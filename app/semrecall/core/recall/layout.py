@@ -3,10 +3,10 @@
 Queries of like depth share a block, so one deep query does not widen all the others.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,6 @@ NO_HIT = -2
 
 # Few enough for a block's temporary arrays to stay in the processor's cache.
 _BLOCK_CELLS = 1 << 15
-_Columns = TypeVar("_Columns")
 
 
 @dataclass(frozen=True)
@@ -68,11 +67,6 @@ class Layout:
         joined = np.empty_like(values)
         joined[np.concatenate([block.rows for block in self.blocks])] = values
         return joined
-
-    def join_fields(self, parts: Sequence[_Columns]) -> _Columns:
-        first: Any = parts[0]
-        columns = (self.join(getattr(p, field.name) for p in parts) for field in fields(first))
-        return type(parts[0])(*columns)
 
     def names(self, chosen: Bools) -> list[str]:
         return sorted(self.truth.query_ids[row] for row in np.flatnonzero(chosen).tolist())

@@ -1,11 +1,13 @@
 """Sets a run's hits beside the truth: which members of G they are, and which they tie with."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from semrecall.core.arrays import Bools, Floats, Ints, ascending, count, median_of, ratio
 from semrecall.core.data.scores import ROUNDING, ScoreKind, magnitude
+from semrecall.core.data.votes import UNDECIDED, Verdicts
 from semrecall.core.recall.layout import NO_HIT, NOT_IN_TRUTH, Block, Layout
 
 
@@ -42,6 +44,16 @@ class Ties:
 
 
 @dataclass(frozen=True)
+class Credit:
+    """Queries × ranks of G. It speaks only of members that are relevant or undecided."""
+
+    verdicts: Verdicts
+    sure: Bools
+    possible: Bools
+    """More than `sure` where stand-ins are left for some undecided tied members but not all."""
+
+
+@dataclass(frozen=True)
 class Matching:
     """`hits` and `ties` have an item for each of the layout's blocks."""
 
@@ -50,6 +62,11 @@ class Matching:
     ties: list[Ties]
     usual_noise: float
     """The median of the queries' `noise`."""
+
+    def credits(self) -> Iterator[tuple[Block, Credit]]:
+        """Which members of G the run gets credit for, by finding them or by the rule for ties."""
+        for block, hits, ties in zip(self.layout.blocks, self.hits, self.ties, strict=True):
+            yield block, _credit(hits.found, block.verdicts[:, : self.layout.k], ties)
 
 
 def match(layout: Layout) -> Matching:
@@ -101,3 +118,16 @@ def _find_ties(hits: Hits, usual_noise: float) -> Ties:
     tied = hits.outside & ((hits.exact_scores == last) | by_own_score)
     missed = ~hits.found & (hits.member_scores == last)
     return Ties(tied, missed, np.minimum(count(tied), count(missed)))
+
+
+def _credit(found: Bools, verdicts: Verdicts, ties: Ties) -> Credit:
+    if not ties.stand_ins.any():
+        return Credit(verdicts, found, found)
+    relevant, undecided = (ties.missed & (verdicts == value) for value in (1, UNDECIDED))
+    covered = found | (relevant & (relevant.cumsum(axis=1) <= ties.stand_ins[:, None]))
+    spare = (ties.stand_ins - count(relevant))[:, None]
+    return Credit(
+        verdicts,
+        sure=covered | (undecided & (spare >= count(undecided)[:, None])),
+        possible=covered | (undecided & (spare > 0)),
+    )

@@ -47,7 +47,7 @@ def measure(layout: Layout, tolerance: Tolerance) -> Measurement:
     stand_ins = layout.join(tied.stand_ins for tied in ties)
     return Measurement(
         recall=layout.join(map(recall, blocks, ties)),
-        semantic=layout.join_fields(semantic),
+        semantic=SemanticRecalls._make(map(layout.join, zip(*semantic, strict=True))),
         tolerant=tolerant,
         stand_ins=stand_ins,
         tolerance=x,

@@ -78,7 +78,7 @@ class Recalls:
 
 
 @dataclass(frozen=True)
-class Group(Recalls):
+class NeighborGroup(Recalls):
     """Queries with a like number of semantic neighbors."""
 
     name: str
@@ -137,7 +137,7 @@ class Metrics(Result, Diagnostics, Recalls):
     tolerance: float | None
     """None if it was to be automatic and the scores gave no value."""
     score_kind: ScoreKind | None
-    groups: list[Group]
+    groups: list[NeighborGroup]
     by_tag: list[TagRecalls] | None
     per_query: dict[str, QueryMetrics] | None
     analysis: Analysis | None

@@ -3,7 +3,7 @@
 From Kuffo et al., "Semantic Recall for Vector Search" (arXiv 2604.20417). The bounds are ours.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from semrecall.core.data.votes import UNDECIDED, Verdicts
 from semrecall.core.recall.matching import Ties
 
 
-@dataclass(frozen=True)
-class SemanticRecalls:
+class SemanticRecalls(NamedTuple):
     """One value for each query."""
 
     value: Floats

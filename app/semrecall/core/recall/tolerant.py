@@ -100,10 +100,8 @@ class TolerantRecalls:
 
     def at(self, tolerance: float | None) -> tuple[Floats, str | None]:
         """Each query's value, or NaN throughout and the reason."""
-        matching, reason = (
-            self._matching,
-            self._lacking or _unfit_scores(self.score_error, tolerance),
-        )
+        matching = self._matching
+        reason = self._lacking or _unfit_scores(self.score_error, tolerance)
         if reason or self._scale is None or tolerance is None:
             return np.full(len(matching.layout.truth.query_ids), np.nan), reason
         pairs = zip(matching.hits, matching.ties, strict=True)
@@ -133,11 +131,9 @@ def _lacking_scores(layout: Layout, blocks: Sequence[Hits]) -> str | None:
             f"the run lacks scores for hits outside the truth, first for query "
             f"{layout.names(unscored)[0]!r}"
         )
-    return (
-        None
-        if layout.score_kind
-        else "`score_kind` is not stated, so the scores cannot be compared"
-    )
+    if not layout.score_kind:
+        return "`score_kind` is not stated, so the scores cannot be compared"
+    return None
 
 
 def _unfit_scores(error: float | None, tolerance: float | None) -> str | None:

@@ -19,7 +19,6 @@ from semrecall.core.data.votes import Verdicts
 Reason = Literal["random", "uncertain"]
 Stratum = Literal["missed", "hard", "other"]
 STRATA: tuple[Stratum, ...] = ("missed", "hard", "other")
-MISSED, HARD, OTHER = range(3)
 
 RANDOM_SHARE = 0.75
 SMALLEST_SAMPLE = 30
@@ -98,7 +97,9 @@ def stratify(missed: Bools, offsets: Ints) -> Ints:
     sizes = np.diff(offsets)
     lost = np.diff(np.append(0, missed.cumsum())[offsets])
     hard = (lost * sizes.sum() > 2 * lost.sum() * sizes).repeat(sizes)
-    return np.select([missed, hard], [MISSED, HARD], OTHER)
+    return np.select(
+        [missed, hard], [STRATA.index("missed"), STRATA.index("hard")], STRATA.index("other")
+    )
 
 
 def too_small(size: int) -> str | None:

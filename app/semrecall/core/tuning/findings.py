@@ -12,7 +12,7 @@ from semrecall.core.bootstrap import SIGNED
 from semrecall.core.compare import picking
 from semrecall.core.compare.picking import EQUAL, METRICS, NO_PICK, RECALL, Picks, Quality
 from semrecall.core.recall.estimates import estimate
-from semrecall.core.tuning.results import Pick, Saving, Savings, Setting, Three, Two
+from semrecall.core.tuning.results import CostSaving, Pick, Savings, Setting, Three, Two
 
 _FEWEST_QUERIES = 30
 _FRONTIER_POINTS = 14
@@ -77,7 +77,7 @@ class Findings:
             at_equal_quality=Two(*(self._saving(g, m, why[m]) for m, g in EQUAL.items())),
         )
 
-    def _saving(self, goal: int, metric: int, reason: str | None) -> Saving:
+    def _saving(self, goal: int, metric: int, reason: str | None) -> CostSaving:
         baseline, trial = self.picks.trial[[RECALL, goal], 0]
         if trial == NO_PICK or np.isnan(self.quality.mean[baseline, metric, 0]):
             reason = reason or "labels that the pick for recall needs are missing"
@@ -86,11 +86,11 @@ class Findings:
         elif not self.costs[baseline]:
             reason = "the pick for recall reads nothing"
         if reason:
-            return Saving(None, None, None, None, reason)
+            return CostSaving(None, None, None, None, reason)
         before, after = self._held_out_cost(RECALL), self._held_out_cost(goal)
         changes = self._held_out(goal)[metric] - self._held_out(RECALL)[metric]
         change = estimate(changes, None, possible=SIGNED)
-        return Saving(
+        return CostSaving(
             saving=float(1 - self.costs[trial] / self.costs[baseline]),
             held_out_saving=1 - after / before if before and after is not None else None,
             held_out_difference=change.mean,

@@ -60,7 +60,7 @@ class Pick(Setting):
 
 
 @dataclass(frozen=True)
-class Saving:
+class CostSaving:
     """The share of the bytes that the pick for recall reads. Negative if it reads more."""
 
     saving: float | None
@@ -74,9 +74,9 @@ class Saving:
 
 @dataclass(frozen=True)
 class Savings:
-    at_same_number: Two[Saving]
+    at_same_number: Two[CostSaving]
     """The target in this metric instead of in recall."""
-    at_equal_quality: Two[Saving]
+    at_equal_quality: Two[CostSaving]
     """As much of this metric as the pick for recall has."""
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from semrecall.demo.ivf import IvfIndex
-from semrecall.demo.search import K, search_sample
+from semrecall.demo.sample import K, search_sample
 from semrecall.judges.local.embedder import embed
 
 
