@@ -14,7 +14,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from benchmarks.public_labels import grades_of, read_qrels, votes_of
 from semrecall.core.consensus.calibrated import calibrate
-from semrecall.core.consensus.features import Panel
+from semrecall.core.consensus.features import PanelAnswers
 from semrecall.core.consensus.learned import decide, learn
 from semrecall.core.consensus.majority import majority
 from semrecall.core.data.rubric import GRADED
@@ -31,7 +31,7 @@ def draw_panel(names, rng):
 
 def pick_by_doubt(votes, truth, count, rng):
     """One at a time, learning from each answer, as the review queue does."""
-    panel, tickets = Panel.of(votes), rng.random(len(truth))
+    panel, tickets = PanelAnswers.of(votes), rng.random(len(truth))
     known = np.full(len(truth), UNDECIDED, np.int8)
     for _ in range(count):
         column = most_doubtful(calibrate(panel, known, len(votes.query_ids)).doubt(), tickets)

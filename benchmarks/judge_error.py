@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.public_labels import grades_of, read_qrels, votes_of
 from semrecall.core.consensus.calibrated import calibrate
-from semrecall.core.consensus.features import Panel
+from semrecall.core.consensus.features import PanelAnswers
 from semrecall.core.consensus.learned import MAJORITY
 from semrecall.core.consensus.majority import majority
 from semrecall.core.data.qrels import Relevance
@@ -24,7 +24,7 @@ from semrecall.core.data.rubric import GRADED
 from semrecall.core.data.run import Run
 from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.recall.evaluation import evaluate_recalls
-from semrecall.core.recall.misses_first import HIT, standings
+from semrecall.core.recall.misses_first import HIT, coverage_by_query
 from semrecall.core.review.accuracy import accuracy
 from semrecall.core.review.judge_error import judge_error
 from semrecall.core.review.sampling import Lottery, Sample, stratify, tickets
@@ -71,16 +71,16 @@ def trial(truth, run, votes, relevant, options):
     def semantic_recall(verdicts):
         return evaluate_recalls(truth, run, Relevance(truth, verdicts), k=K).semantic_recall.mean
 
-    verdicts, panel = majority(votes, GRADED).relevant, Panel.of(votes)
-    stood = standings(truth, run, K)
-    missed = np.concatenate([stood[query].roles != HIT for query in truth.query_ids])
+    verdicts, panel = majority(votes, GRADED).relevant, PanelAnswers.of(votes)
+    covered = coverage_by_query(truth, run, K)
+    missed = np.concatenate([covered[query].roles != HIT for query in truth.query_ids])
     recalls, accuracies, sizes = [], [], []
     for draw in range(options.draws):
         seed = f"{options.seed}-{draw}"
         numbers = tickets(seed, truth.query_ids, [r.ids for r in truth.rankings().values()])
         lottery = Lottery(seed, numbers, stratify(missed, votes.offsets), np.ones_like(missed))
         sample = review(lottery, panel, relevant, options.labels)
-        recalls.append(judge_error(votes, sample, lambda: stood).ci95)
+        recalls.append(judge_error(votes, sample, lambda: covered).ci95)
         accuracies.append(accuracy(votes, GRADED, MAJORITY, sample).panel.accuracy_ci95)
         sizes.append(sample.members.sum())
     by_judges = semantic_recall(verdicts)

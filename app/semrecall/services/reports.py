@@ -18,7 +18,7 @@ from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.votes import MISSING, UNDECIDED
 from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.core.recall.evaluation import evaluate_recalls
-from semrecall.core.recall.misses_first import standings
+from semrecall.core.recall.misses_first import coverage_by_query
 from semrecall.core.recall.results import Metrics
 from semrecall.core.review.accuracy import accuracy
 from semrecall.core.review.judge_error import judge_error
@@ -79,7 +79,7 @@ class LabelledDataset:
             self.truth, run, self.relevance, tags=self.tags(group_by), **options
         )
         error = judge_error(
-            self.labelled.votes, sample, lambda: standings(self.truth, run, found.k)
+            self.labelled.votes, sample, lambda: coverage_by_query(self.truth, run, found.k)
         )
         return DatasetMetrics(**self._with_basis(found), judge_error=error)
 

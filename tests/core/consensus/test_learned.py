@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from semrecall.core.consensus import logistic
-from semrecall.core.consensus.features import Panel
+from semrecall.core.consensus.features import PanelAnswers
 from semrecall.core.consensus.learned import decide, doubt, learn
 from semrecall.core.consensus.majority import majority
 from semrecall.core.consensus.weighted import dawid_skene
@@ -50,7 +50,7 @@ def graded(size=2000):
 def test_dawid_skene_recovers_planted_error_rates():
     errors = [0.05, 0.1, 0.2, 0.3, 0.4]
     _, judges = noisy(errors, 20_000)
-    prior, points = dawid_skene(Panel.of(votes_of(judges)))
+    prior, points = dawid_skene(PanelAnswers.of(votes_of(judges)))
     assert logistic.sigmoid(prior) == pytest.approx(0.3, abs=0.02)
     found = [logistic.sigmoid((no - yes) / 2) for no, yes in points]
     assert found == pytest.approx(errors, abs=0.02)

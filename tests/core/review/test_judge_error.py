@@ -11,7 +11,7 @@ from statsmodels.stats.proportion import proportion_confint
 from semrecall.core.consensus.learned import MAJORITY
 from semrecall.core.data.rubric import BINARY
 from semrecall.core.data.votes import UNDECIDED, Rater, Votes
-from semrecall.core.recall.misses_first import HIT, MISSED, TIED, Standing
+from semrecall.core.recall.misses_first import HIT, MISSED, TIED, Coverage
 from semrecall.core.review.accuracy import accuracy
 from semrecall.core.review.judge_error import expected_recall, judge_error
 from semrecall.core.review.sampling import Lottery, Sample, stratify, tickets
@@ -52,8 +52,8 @@ class World:
 
     def error(self, sample, role=MISSED, stand_ins=0):
         roles = np.where(self.missed, role, HIT).astype(np.int8).reshape(-1, K)
-        stood = {q: Standing(row, stand_ins) for q, row in zip(IDS, roles, strict=True)}
-        return judge_error(self.votes, sample, lambda: stood)
+        covered = {q: Coverage(row, stand_ins) for q, row in zip(IDS, roles, strict=True)}
+        return judge_error(self.votes, sample, lambda: covered)
 
     def accuracy(self, sample):
         return accuracy(self.votes, BINARY, MAJORITY, sample).judges["j"]

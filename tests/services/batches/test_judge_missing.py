@@ -5,7 +5,7 @@ import pytest
 
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.run import Ranking
-from semrecall.core.recall.misses_first import next_to_label, standings
+from semrecall.core.recall.misses_first import coverage_by_query, next_to_label
 from tests.core.common import evaluate
 from tests.harness import PRICED, counts, eventually, judge_table, query
 from tests.loopback import Reply, marked_grade
@@ -35,9 +35,9 @@ def test_rounds_give_the_full_score_for_a_tenth_more_than_the_rule_needs_at_most
 
     known = {}
     runs = (run_from_hits("side", side, "similarity") for side in (truth, run))
-    for name, standing in standings(*runs, 60).items():
+    for name, coverage in coverage_by_query(*runs, 60).items():
         known[name], asked = np.full_like(full[name], -1), np.zeros(len(full[name]), bool)
-        while (ranks := next_to_label(standing, known[name], asked)).size:
+        while (ranks := next_to_label(coverage, known[name], asked)).size:
             known[name][ranks], asked[ranks] = full[name][ranks], True
         if seed % 2 == 0:
             found = [doc in run[name].ids for doc in truth[name].ids]

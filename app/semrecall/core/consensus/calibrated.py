@@ -6,7 +6,7 @@ import numpy as np
 
 from semrecall.core.arrays import Bools, Floats
 from semrecall.core.consensus import logistic
-from semrecall.core.consensus.features import Panel
+from semrecall.core.consensus.features import PanelAnswers
 from semrecall.core.consensus.logistic import Fit, sigmoid
 from semrecall.core.data.votes import UNDECIDED, Verdicts
 
@@ -27,7 +27,7 @@ class Calibration:
         return np.where(self.open, -np.abs(self.log_odds - self.cut), np.nan)
 
 
-def calibrate(panel: Panel, human: Verdicts, queries: int) -> Calibration:
+def calibrate(panel: PanelAnswers, human: Verdicts, queries: int) -> Calibration:
     """`human` is UNDECIDED where no person has spoken. With no labels, judges weigh the same."""
     answered, features = panel.yes + panel.no > 0, panel.features
     known = answered & (human != UNDECIDED)

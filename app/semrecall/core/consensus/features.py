@@ -15,7 +15,7 @@ _SLOPE = 4.0
 
 
 @dataclass(frozen=True)
-class Panel:
+class PanelAnswers:
     raters: Sequence[Rater]
     answers: Levels
     yes: Ints

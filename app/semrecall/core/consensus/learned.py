@@ -8,7 +8,7 @@ import numpy as np
 
 from semrecall.core.arrays import Bools, Floats
 from semrecall.core.consensus.calibrated import calibrate
-from semrecall.core.consensus.features import Panel, leanings
+from semrecall.core.consensus.features import PanelAnswers, leanings
 from semrecall.core.consensus.majority import Consensus
 from semrecall.core.consensus.weighted import dawid_skene
 from semrecall.core.data.rubric import Rubric
@@ -44,7 +44,7 @@ def learn(method: Method, votes: Votes, plain: Consensus, empty: Bools | None = 
     """`plain` is the majority consensus. Nothing is learned from an `empty` passage."""
     if method == "majority":
         return MAJORITY
-    panel = Panel.of(votes, empty)
+    panel = PanelAnswers.of(votes, empty)
     rule = _weighted(panel) if method == "weighted" else _calibrated(panel, votes, plain)
     given = panel.answers[:, slice(None) if empty is None else ~empty] > 0
     if rule.method == method and given.mean() < NEARLY_ALL:
@@ -77,7 +77,7 @@ def decide(
 
 def panel_verdicts(rule: Rule, votes: Votes) -> Verdicts:
     """By a learned rule, people aside. UNDECIDED while an absent answer could change it."""
-    panel = Panel.of(votes)
+    panel = PanelAnswers.of(votes)
     low = np.array([rule.offsets.get(query_id, 0.0) for query_id in votes.query_ids])[panel.queries]
     high = low.copy()
     for points, row in zip(rule.points, panel.answers, strict=True):
@@ -95,14 +95,14 @@ def panel_verdicts(rule: Rule, votes: Votes) -> Verdicts:
 
 def doubt(votes: Votes, plain: Consensus) -> Floats:
     """Greater for a pair that a person should see sooner; NaN if one has, or if no judge has."""
-    return calibrate(Panel.of(votes), _by_people(plain), len(votes.query_ids)).doubt()
+    return calibrate(PanelAnswers.of(votes), _by_people(plain), len(votes.query_ids)).doubt()
 
 
 def _by_people(plain: Consensus) -> Verdicts:
     return np.where(plain.by_human, plain.relevant, np.int8(UNDECIDED))
 
 
-def _weighted(panel: Panel) -> Rule:
+def _weighted(panel: PanelAnswers) -> Rule:
     shared = int((panel.yes + panel.no >= FEWEST_JUDGES).sum())
     if shared < FEWEST_SHARED:
         return Rule(
@@ -113,7 +113,7 @@ def _weighted(panel: Panel) -> Rule:
     return Rule("weighted", points=points, cut=-prior)
 
 
-def _calibrated(panel: Panel, votes: Votes, plain: Consensus) -> Rule:
+def _calibrated(panel: PanelAnswers, votes: Votes, plain: Consensus) -> Rule:
     human = _by_people(plain)
     other, relevant = (int(((human == v) & (panel.yes + panel.no > 0)).sum()) for v in (0, 1))
     if other + relevant < FEWEST_HUMAN_LABELS or min(other, relevant) < FEWEST_OF_EACH:

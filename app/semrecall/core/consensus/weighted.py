@@ -6,7 +6,7 @@ After Dawid and Skene (1979), with two true classes: relevant, and not.
 import numpy as np
 
 from semrecall.core.arrays import Floats
-from semrecall.core.consensus.features import Panel
+from semrecall.core.consensus.features import PanelAnswers
 from semrecall.core.consensus.logistic import sigmoid
 
 # Judges share mistakes, which the model denies, and running on to convergence chases those.
@@ -14,7 +14,7 @@ _ROUNDS = 8
 _PSEUDO_COUNT = 0.5
 
 
-def dawid_skene(panel: Panel) -> tuple[float, list[Floats]]:
+def dawid_skene(panel: PanelAnswers) -> tuple[float, list[Floats]]:
     """The prior log odds of relevance, and for each judge what each of its grades adds to them."""
     answered = panel.yes + panel.no > 0
     answers, yes, no = panel.answers[:, answered], panel.yes[answered], panel.no[answered]

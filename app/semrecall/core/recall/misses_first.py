@@ -19,15 +19,15 @@ HIT, TIED, MISSED = range(3)
 
 
 @dataclass(frozen=True)
-class Standing:
-    """How a run did on one query."""
+class Coverage:
+    """Which of one query's exact top-k a run found."""
 
     roles: NDArray[np.int8]
     """For each of the exact top-k. TIED is a miss that a hit of equal score may stand for."""
     stand_ins: int
 
 
-def standings(truth: Run, run: Run, k: int | None) -> dict[str, Standing]:
+def coverage_by_query(truth: Run, run: Run, k: int | None) -> dict[str, Coverage]:
     layout = lay_out(truth, run, None, k)
     matching, found = match(layout), {}
     for block, hit, tie in zip(layout.blocks, matching.hits, matching.ties, strict=True):
@@ -37,18 +37,18 @@ def standings(truth: Run, run: Run, k: int | None) -> dict[str, Standing]:
         ).astype(np.int8)
         for row, position in enumerate(block.rows.tolist()):
             query_id = truth.query_ids[position]
-            found[query_id] = Standing(roles[row, : hit.size[row]], int(tie.stand_ins[row]))
+            found[query_id] = Coverage(roles[row, : hit.size[row]], int(tie.stand_ins[row]))
     return found
 
 
-def next_to_label(standing: Standing, verdicts: Verdicts, asked: Bools) -> Ints:
+def next_to_label(coverage: Coverage, verdicts: Verdicts, asked: Bools) -> Ints:
     """The ranks to label in the next round, from 0. `asked` are those of earlier rounds.
 
     One that was asked and is still undecided has failed, and is passed over.
     """
-    roles, relevant = standing.roles, verdicts == 1
+    roles, relevant = coverage.roles, verdicts == 1
     unasked = (verdicts == UNDECIDED) & ~asked
-    lost = relevant[roles == MISSED].any() or relevant[roles == TIED].sum() > standing.stand_ins
+    lost = relevant[roles == MISSED].any() or relevant[roles == TIED].sum() > coverage.stand_ins
     if lost:
         could_score = (roles != MISSED)[verdicts != 0].any()
         return np.flatnonzero(unasked & could_score)

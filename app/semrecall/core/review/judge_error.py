@@ -12,10 +12,10 @@ import numpy as np
 from semrecall.core.arrays import Bools, Floats, Ints
 from semrecall.core.bootstrap import Interval
 from semrecall.core.consensus import logistic
-from semrecall.core.consensus.features import Panel
+from semrecall.core.consensus.features import PanelAnswers
 from semrecall.core.consensus.logistic import sigmoid
 from semrecall.core.data.votes import UNDECIDED, Votes
-from semrecall.core.recall.misses_first import HIT, MISSED, TIED, Standing
+from semrecall.core.recall.misses_first import HIT, MISSED, TIED, Coverage
 from semrecall.core.review.sampling import Z95, Sample, too_small
 
 _BEYOND_K = -1
@@ -42,15 +42,15 @@ class JudgeError:
 
 
 def judge_error(
-    votes: Votes, sample: Sample, stand: Callable[[], Mapping[str, Standing]]
+    votes: Votes, sample: Sample, find_coverage: Callable[[], Mapping[str, Coverage]]
 ) -> JudgeError:
-    """`stand` gives the run's hits and misses, and is called only if there is a sample."""
+    """`find_coverage` gives the run's hits and misses, and is called only if there is a sample."""
     if not sample.members.any():
         return JudgeError(None, None, too_small(0), 0, 0, None, 0)
-    standings = stand()
+    coverage = find_coverage()
     roles = np.full(votes.offsets[-1], _BEYOND_K, np.int8)
     for query_id, start in zip(votes.query_ids, votes.offsets.tolist(), strict=False):
-        found = standings[query_id]
+        found = coverage[query_id]
         own = roles[start : start + len(found.roles)]
         own[:] = found.roles
         if found.stand_ins:
@@ -73,7 +73,7 @@ def judge_error(
     if not labels[known].any():
         return replace(result, reason="no pair in the random sample is relevant; review more")
 
-    panel = Panel.of(votes)
+    panel = PanelAnswers.of(votes)
     queries = panel.queries[inside]
     ranks = np.log1p(np.flatnonzero(inside) - votes.offsets[queries])
     unjudged = (panel.yes + panel.no == 0)[inside]

@@ -12,7 +12,7 @@ import numpy as np
 from semrecall.core.data.run import Run
 from semrecall.core.data.votes import MISSING, UNDECIDED
 from semrecall.core.errors import ConflictError, InvalidInputError
-from semrecall.core.recall.misses_first import standings
+from semrecall.core.recall.misses_first import coverage_by_query
 from semrecall.schemas.batches import Batch, BatchEstimate, Spending
 from semrecall.schemas.metrics import BoughtMetrics, DatasetMetricsRequest
 from semrecall.services import reports
@@ -61,7 +61,7 @@ async def judge_missing(
 def _first_round(
     loaded: LabelledDataset, run: Run, k: int | None
 ) -> tuple[dict[str, QueryState], Round]:
-    found = standings(loaded.truth, run, k)
+    found = coverage_by_query(loaded.truth, run, k)
     wanted = {q: QueryState(s, np.zeros(len(s.roles), np.bool_)) for q, s in found.items()}
     return wanted, rounds.plan_round(loaded.labelled, wanted)
 
@@ -127,8 +127,8 @@ async def _submit(
     )
     digest.update(repr([member.judge.id for member in panel]).encode())
     for query_id in sorted(wanted):
-        standing = wanted[query_id].standing
-        digest.update(repr((standing.roles.tobytes(), standing.stand_ins)).encode())
+        coverage = wanted[query_id].coverage
+        digest.update(repr((coverage.roles.tobytes(), coverage.stand_ins)).encode())
     async with context.database.transaction(loaded.dataset.name) as connection:
         await locks.lock_cache(connection)
         await locks.lock_dataset(connection, loaded.dataset.name)

@@ -42,11 +42,11 @@ def plan_round(labelled: Labelled, wanted: Mapping[str, QueryState]) -> Round:
     plan = Round([defaultdict(list) for _ in labelled.raters.judges])
     verdicts = labelled.verdicts()
     for number, ranked in enumerate(labelled.lists):
-        standing, asked = wanted[ranked.query_id].standing, wanted[ranked.query_id].asked.copy()
+        coverage, asked = wanted[ranked.query_id].coverage, wanted[ranked.query_id].asked.copy()
         known, bought = verdicts[ranked.query_id][: len(asked)], False
-        while not bought and (ranks := next_to_label(standing, known, asked)).size:
+        while not bought and (ranks := next_to_label(coverage, known, asked)).size:
             asked[ranks] = True
-            plan.asked[ranked.query_id] = QueryState(standing, asked)
+            plan.asked[ranked.query_id] = QueryState(coverage, asked)
             bought = add_missing(plan, labelled, number, ranks.tolist())
         # A query with a failed label stays, since its rounds may go on after a resume.
         if not (asked & (known == UNDECIDED)).any():

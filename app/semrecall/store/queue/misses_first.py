@@ -1,4 +1,4 @@
-"""For a batch that buys misses first: each unsettled query's standing, and what was asked of it."""
+"""For a batch that buys misses first: each unsettled query's coverage, and what was asked of it."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ from uuid import UUID
 import numpy as np
 
 from semrecall.core.arrays import Bools
-from semrecall.core.recall.misses_first import Standing
+from semrecall.core.recall.misses_first import Coverage
 from semrecall.store.postgres.database import Connection, sql
 
 
 @dataclass(frozen=True)
 class QueryState:
-    standing: Standing
+    coverage: Coverage
     asked: Bools
 
 
@@ -26,8 +26,8 @@ async def save(connection: Connection, batch_id: UUID, states: Mapping[str, Quer
            ON CONFLICT (batch_id, query_id) DO UPDATE SET asked = excluded.asked""",
         batch_id=batch_id,
         query_ids=list(states),
-        roles=[state.standing.roles.tobytes() for state in states.values()],
-        stand_ins=[state.standing.stand_ins for state in states.values()],
+        roles=[state.coverage.roles.tobytes() for state in states.values()],
+        stand_ins=[state.coverage.stand_ins for state in states.values()],
         asked=[state.asked.tobytes() for state in states.values()],
     )
 
@@ -36,7 +36,7 @@ async def read(connection: Connection, batch_id: UUID) -> dict[str, QueryState]:
     rows = await sql(connection, "SELECT * FROM demands WHERE batch_id = :id", id=batch_id)
     return {
         row.query_id: QueryState(
-            Standing(np.frombuffer(row.roles, np.int8), row.stand_ins),
+            Coverage(np.frombuffer(row.roles, np.int8), row.stand_ins),
             np.frombuffer(row.asked, np.bool_),
         )
         for row in rows

@@ -8,10 +8,10 @@ import numpy as np
 
 from semrecall.client.blocking import Client
 from semrecall.core.arrays import Bools, Floats, Ints
-from semrecall.core.compare import picking
-from semrecall.core.compare.picking import NO_PICK, RECALL, SEMANTIC, TOLERANT
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.data.run import Run
+from semrecall.core.tuning import picking
+from semrecall.core.tuning.picking import NO_PICK, RECALL, SEMANTIC, TOLERANT
 from semrecall.core.wording import dollars
 from semrecall.schemas.batches import Batch, Caps
 from semrecall.tuning.indexes.base import RankedArrays, Truth

@@ -16,7 +16,7 @@ import numpy as np
 
 from semrecall.client.display import Update
 from semrecall.core.arrays import Floats
-from semrecall.core.compare.picking import METRICS, NO_PICK, Picks
+from semrecall.core.tuning.picking import METRICS, NO_PICK, Picks
 from semrecall.tuning.indexes.base import Params, Value
 from semrecall.tuning.study.trial_table import Key, TrialTable, key_of
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from semrecall.client.blocking import Client
-from semrecall.core.compare.picking import NO_PICK, Picks
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.data.qrels import Kind, Qrels
 from semrecall.core.errors import NotFoundError
+from semrecall.core.tuning.picking import NO_PICK, Picks
 from semrecall.tuning.indexes.base import Backend, RankedArrays, Truth, digest_of
 from semrecall.tuning.study.labels import Labels
 from semrecall.tuning.study.trial import Trial

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from semrecall.core.arrays import Floats
-from semrecall.core.compare import picking
-from semrecall.core.compare.picking import Picks, Quality
 from semrecall.core.recall.estimates import MIN_SHARE, too_few_neighbors
 from semrecall.core.recall.tolerant import Tolerance
-from semrecall.core.tuning.findings import Findings
+from semrecall.core.tuning import picking
+from semrecall.core.tuning.picking import Findings, Picks, Quality
 from semrecall.tuning.indexes.base import Backend, Params, Value
 from semrecall.tuning.study.journal import Journal
 from semrecall.tuning.study.trial import Trial, to_trial
@@ -38,7 +37,7 @@ class TrialTable:
         self.trials: list[Trial] = []
         self.costs: Floats = np.empty(0)
         self._journal, self._tolerance, self._semantic = journal, tolerance, semantic
-        self._folds = picking.deal_folds(len(backend.truth.query_ids), seed)
+        self._folds = picking.assign_folds(len(backend.truth.query_ids), seed)
         self._numbers: dict[Key, int] = {}
         self.quality = Quality(*np.empty((2, 0, len(picking.METRICS), picking.FOLDS + 1)))
 

@@ -9,12 +9,19 @@ import numpy as np
 from semrecall.client.blocking import Client
 from semrecall.client.display import Display
 from semrecall.core.arrays import Floats
-from semrecall.core.compare.picking import EQUAL, METRICS, NO_PICK, RECALL, SEMANTIC
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.recall.estimates import MIN_SHARE, NO_LABELS, check_share
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance, check_tolerance
-from semrecall.core.tuning.findings import Findings, queries_needed
+from semrecall.core.tuning.picking import (
+    EQUAL,
+    METRICS,
+    NO_PICK,
+    RECALL,
+    SEMANTIC,
+    Findings,
+    queries_needed,
+)
 from semrecall.core.tuning.results import Setting, Three, Tuning, Two
 from semrecall.core.wording import percent
 from semrecall.render.tuning import FULL_NAMES

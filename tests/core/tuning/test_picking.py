@@ -2,9 +2,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from semrecall.core.compare import picking
-from semrecall.core.compare.picking import EQUAL, FOLDS, NO_PICK, RECALL, SEMANTIC, TOLERANT
-from semrecall.core.tuning.findings import Findings, queries_needed
+from semrecall.core.tuning import picking
+from semrecall.core.tuning.picking import (
+    EQUAL,
+    FOLDS,
+    NO_PICK,
+    RECALL,
+    SEMANTIC,
+    TOLERANT,
+    Findings,
+    queries_needed,
+)
 from semrecall.core.tuning.results import Three
 
 
@@ -14,7 +22,7 @@ def random_study(seed, trials=40, queries=60):
     losses = random.random((trials, 3, queries)) ** 4 * (2 / (costs + 2))[:, None, None]
     values = 1 - losses
     values[:, SEMANTIC, random.random(queries) < 0.2] = np.nan
-    return costs, values, picking.deal_folds(queries, seed)
+    return costs, values, picking.assign_folds(queries, seed)
 
 
 def plain_pick(costs, values, target):
@@ -43,14 +51,14 @@ def test_a_lucky_mean_does_not_beat_the_margin():
     lucky, steady = np.array([1.0] * 48 + [0.0] * 2), np.full(50, 0.955)
     values = np.stack([lucky, steady])[:, None].repeat(3, axis=1)
     assert lucky.mean() > steady.mean() > 0.95
-    picks = Findings(np.array([1.0, 2.0]), values, picking.deal_folds(50, 0), 0.95).picks
+    picks = Findings(np.array([1.0, 2.0]), values, picking.assign_folds(50, 0), 0.95).picks
     assert picks.trial[RECALL, 0] == 1
 
 
 def test_held_out_figures_show_a_pick_that_won_by_chance():
     """All trials are alike, so the best of them on some queries is only average on others."""
     values = np.random.default_rng(0).normal(0.9, 0.03, (2000, 3, 100))
-    found = Findings(np.arange(2000.0), values, picking.deal_folds(100, 0), 0.902)
+    found = Findings(np.arange(2000.0), values, picking.assign_folds(100, 0), 0.902)
     assert found.picks.reached[RECALL, 0]
     assert found.in_sample(found.picks.trial[RECALL, 0]).recall > 0.907
     assert picking.held_out(values, found.folds, found.picks.trial[RECALL])[RECALL].mean() < 0.902
@@ -59,7 +67,7 @@ def test_held_out_figures_show_a_pick_that_won_by_chance():
 def test_the_two_savings_are_kept_apart():
     means = [[0.80, 0.96, 0.85], [0.90, 0.99, 0.96], [0.96, 0.99, 0.98], [1, 1, 1]]
     values = np.array(means)[:, :, None].repeat(20, axis=2)
-    found = Findings(np.array([30.0, 80, 100, 200]), values, picking.deal_folds(20, 0), 0.95)
+    found = Findings(np.array([30.0, 80, 100, 200]), values, picking.assign_folds(20, 0), 0.95)
     savings = found.savings(Three(None, None, None))
     assert [s.saving for s in savings.at_same_number] == pytest.approx([0.7, 0.2])
     assert [s.saving for s in savings.at_equal_quality] == pytest.approx([0.2, 0])
@@ -80,7 +88,7 @@ def test_there_is_no_saving_without_labels_or_with_the_target_out_of_reach():
 def test_a_metric_that_one_folds_pick_lacks_is_not_pooled_from_the_others():
     values = np.ones((2, 3, 10))
     values[1, SEMANTIC] = np.nan
-    pooled = picking.held_out(values, picking.deal_folds(10, 0), np.array([0, 0, 0, 1, 0, 0]))
+    pooled = picking.held_out(values, picking.assign_folds(10, 0), np.array([0, 0, 0, 1, 0, 0]))
     assert np.isnan(pooled[SEMANTIC]).all()
     assert (pooled[[RECALL, TOLERANT]] == 1).all()
 
