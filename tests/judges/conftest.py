@@ -5,8 +5,8 @@ import pytest
 
 from semrecall.judges import retry
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.packs import Pack
 from semrecall.judges.registry import open_judge
+from semrecall.judges.retry import Pack
 from tests.judges.common import KEY
 from tests.loopback import Provider
 

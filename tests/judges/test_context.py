@@ -7,8 +7,8 @@ import pytest
 
 from semrecall.core.data.answers import Grade, Pair, Remedy
 from semrecall.core.data.rubric import GRADED
-from semrecall.judges.packs import Pack
 from semrecall.judges.registry import open_judge
+from semrecall.judges.retry import Pack
 from tests.judges.common import PAIR, PRICES
 from tests.loopback import Reply, grades_for, in_turn
 

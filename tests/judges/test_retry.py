@@ -4,7 +4,7 @@ import pytest
 
 from semrecall.core.data.answers import Grade, Remedy, Usage
 from semrecall.core.data.rubric import GRADED
-from semrecall.judges import packs, retry
+from semrecall.judges import retry
 from tests.judges.common import CALL_COST, PAIR, PRICES
 from tests.loopback import Reply, in_turn
 
@@ -13,11 +13,12 @@ from tests.loopback import Reply, in_turn
 def waits(monkeypatch):
     """Records the policy's waits, on a clock that only they move."""
     waited = []
+    real = retry.with_retries
 
     async def sleep(seconds):
         waited.append(seconds)
 
-    monkeypatch.setattr(packs, "with_retries", lambda ask, _: retry.with_retries(ask, sleep))
+    monkeypatch.setattr(retry, "with_retries", lambda ask, _: real(ask, sleep))
     monkeypatch.setattr(retry, "time", SimpleNamespace(monotonic=lambda: sum(waited)))
     return waited
 

@@ -7,33 +7,26 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
-from semrecall.access import READ_ONLY_KEY, bearer_key, keys, why_foreign
+from semrecall.access import READ_ONLY_KEY
 from semrecall.api.bodies import parse_body, read_body
 from semrecall.api.problems import RESPONSES
 from semrecall.schemas.values import Text
 from semrecall.services.paging import Paging
-from semrecall.settings import Settings
 from semrecall.web.routing import Service as Service
+from semrecall.web.visitors import identify_by_headers
 
 READ_ONLY = {"x-read-only": True}
 """As `openapi_extra`, marks a POST that neither stores nor spends."""
 
 
-def check_access(request: Request, settings: Settings, writes: bool) -> None:
-    """A key if any is set, and otherwise only programs on this machine."""
-    headers = request.headers
-    if not keys(settings):
-        if reason := why_foreign(headers.get("host", ""), headers.get("origin"), settings):
-            raise HTTPException(403, reason)
-        return
-    key = bearer_key(headers.get("authorization", ""), settings)
-    if key is None:
+def check_access(request: Request, writes: bool) -> None:
+    if (caller := identify_by_headers(request)) is None:
         raise HTTPException(
             401,
             "send one of this server's keys as `Authorization: Bearer KEY`",
             {"WWW-Authenticate": "Bearer"},
         )
-    if writes and key.allows != "write":
+    if writes and not caller.writes:
         raise HTTPException(403, READ_ONLY_KEY)
 
 
@@ -44,9 +37,9 @@ class _Route(APIRoute):
         model = self.body_field and self.body_field.field_info.annotation
 
         async def guarded(request: Request) -> Response:
-            settings = request.app.state.context.settings
-            check_access(request, settings, writes)
+            check_access(request, writes)
             if model:
+                settings = request.app.state.context.settings
                 body = await read_body(request, settings)
                 turns = request.app.state.parsing
                 parsed = await parse_body(body, model, settings, turns) if body else None

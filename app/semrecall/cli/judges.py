@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from semrecall.config import Config
     from semrecall.core.review.judge_check import JudgeCheck
     from semrecall.services.context import Context
-    from semrecall.services.judge_check.sampling import PairSample
+    from semrecall.services.judge_check.on_sample import PairSample
 
 
 def judges(
@@ -88,23 +88,23 @@ def check(
     from semrecall.cli.process import judging, run
     from semrecall.config import load_config
     from semrecall.schemas.batches import Caps
-    from semrecall.services.judge_check import passes, sampling
+    from semrecall.services.judge_check import on_sample
     from semrecall.settings import Settings
 
     o.one_of(FILE=file, dataset=dataset)
     only_with(file, "FILE", qrels=labels.qrels, beir=files.beir, queries=files.queries)
     only_with(file, "FILE", corpus=files.corpus)
     settings = Settings.load(config=config, data_dir=data_dir)
-    configured = passes.with_variants(load_config(settings.config, judge))
+    configured = on_sample.with_variants(load_config(settings.config, judge))
     caps = Caps(max_cost_usd, max_calls, default_usd=5)
     only_with(labels.qrels, "--qrels", source=labels.source, relevant_from=labels.relevant_from)
     chosen = file and _read(file, files, labels, sample, rubric, configured)
 
     async def work(context: "Context") -> "JudgeCheck | None":
-        pairs = chosen or await sampling.from_dataset(
+        pairs = chosen or await on_sample.from_dataset(
             context, dataset or "", sample, configured.rubric(rubric) if rubric else None
         )
-        estimate = await passes.estimate_trial(context, pairs, caps)
+        estimate = await on_sample.estimate_check(context, pairs, caps)
         price = "an unknown price" if estimate.cost_usd is None else f"${estimate.cost_usd:.4f}"
         say(
             f"Panel: {', '.join(configured.panel)}. All passes over {len(pairs.humans)} pairs "
@@ -113,7 +113,7 @@ def check(
         if dry_run:
             return None
         async with judging(context, "Checking") as show_pass:
-            return await passes.run_trial(context, pairs, caps, show_pass)
+            return await on_sample.run_check(context, pairs, caps, show_pass)
 
     if result := run(settings, configured, work, private=True):
         show(result, as_json)
@@ -127,7 +127,7 @@ def _read(
     from semrecall.api.problems import describe
     from semrecall.schemas.batches import BatchRequest
     from semrecall.services.batches.planning import DEFAULT_RUBRIC
-    from semrecall.services.judge_check.sampling import from_batch
+    from semrecall.services.judge_check.on_sample import from_batch
 
     body = files.candidates([file], None).as_json()
     try:

@@ -1,7 +1,7 @@
-"""Cursors: a few whole numbers that say where the last page ended."""
+"""Long lists in pages and parts. A cursor is a few numbers that say where the last page ended."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -31,3 +31,12 @@ class Paging:
         """Give it more than `limit` items if there is a further page."""
         last = positions[self.limit - 1] if len(items) > self.limit else None
         return Page(items[: self.limit], ".".join(map(str, last)) if last else None)
+
+
+def in_parts(items: Sequence[_T], sizes: Iterable[int], enough: int) -> Iterator[Sequence[_T]]:
+    """Each part ends with the item that brings its size to `enough`."""
+    start = total = 0
+    for end, size in enumerate(sizes, 1):
+        if (total := total + size) >= enough or end == len(items):
+            yield items[start:end]
+            start, total = end, 0

@@ -23,17 +23,23 @@ class Visitor:
     """Set for a sign-in. Its forms must carry it, which another site's cannot."""
 
 
-def identify(request: Request) -> Visitor | None:
-    """None for somebody who has yet to sign in."""
+def identify_by_headers(request: Request) -> Visitor | None:
+    """By a key if any is set, and otherwise only as a program on this machine."""
     settings, headers = _settings(request), request.headers
     if not keys(settings):
         if reason := why_foreign(headers.get("host", ""), headers.get("origin"), settings):
             raise HTTPException(403, reason)
         return Visitor(writes=True)
-    if sent := bearer_key(headers.get("authorization", ""), settings):
-        return Visitor(sent.allows == "write")
+    sent = bearer_key(headers.get("authorization", ""), settings)
+    return Visitor(sent.allows == "write") if sent else None
+
+
+def identify(request: Request) -> Visitor | None:
+    """None for somebody who has yet to sign in. Only pages take the cookie, never the API."""
+    if visitor := identify_by_headers(request):
+        return visitor
     cookie = request.cookies.get(SESSION_COOKIE, "")
-    for key in keys(settings):
+    for key in keys(_settings(request)):
         try:
             token = _signer(key).unsign(cookie, max_age=SESSION_SECONDS)
         except BadData:

@@ -11,9 +11,8 @@ from semrecall.core.data.answers import Answer, Failure, Grade, Pair, Remedy, Us
 from semrecall.core.data.rubric import Rubric
 from semrecall.judges import pieces, prices
 from semrecall.judges.config import JudgeConfig
-from semrecall.judges.packs import Pack, is_long_wait
 from semrecall.judges.registry import Judge
-from semrecall.judges.retry import FAULT_ATTEMPTS, is_fault
+from semrecall.judges.retry import FAULT_ATTEMPTS, Pack, is_fault, is_long_wait
 from semrecall.store.cache.labels import LabelKey
 from semrecall.store.cache.pieces import Piece
 from semrecall.store.queue.counters import Counts

@@ -135,3 +135,9 @@ async def test_grades_are_read_by_the_names_that_come_with_them(service):
     await service.post(PATH, source("s", ["A"], scale={"0": "A", "1": "B"}))
     await service.post(PATH, source("s", [None, "A"], scale={"0": "B", "1": "A"}))
     assert await verdicts(service) == [False, True]
+
+
+async def test_import_without_labels_counts_nothing(service):
+    await service.batch(ids_only(2), judges=[])
+    report = await service.post(PATH, source("s", []))
+    assert report == {"source": "s", "imported": 0, "changed": 0, "unmatched": 0}

@@ -69,7 +69,7 @@ async def dataset_metrics(
     """Recall, Semantic Recall and Tolerant Recall of a run, against the dataset's candidates."""
     if not body.judge_missing:
         return LongReply(await reports.dataset_metrics(service, name, body))
-    check_access(request, service.settings, writes=not body.dry_run)
+    check_access(request, writes=not body.dry_run)
     reply = await judge_missing.judge_missing(service, name, body, wait)
     if not isinstance(reply, Batch):
         return LongReply(reply)

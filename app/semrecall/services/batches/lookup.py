@@ -1,6 +1,6 @@
 """The stored labels for the candidates in a request."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from semrecall.core.consensus.learned import MAJORITY, Method, Rule
@@ -10,6 +10,7 @@ from semrecall.schemas.labels import LabelledCandidate
 from semrecall.services.batches import planning
 from semrecall.services.context import Context
 from semrecall.services.labels import loading, views
+from semrecall.services.paging import in_parts
 from semrecall.store.datasets import raters
 from semrecall.store.datasets.raters import PanelJudge, Raters
 
@@ -45,23 +46,14 @@ async def look_up(context: Context, request: BatchRequest, details: bool) -> Loo
     who, rubric = Raters(judges, plan.raters.sources), plan.settings.rubric
 
     async def read(lists: Sequence[CandidateList]) -> AsyncIterator[list[LabelledCandidate]]:
-        for some in _groups(lists):
-            # One for each group, so that a slow reader holds no connection.
+        for some in in_parts(lists, (len(r.doc_ids) for r in lists), _CANDIDATES_AT_ONCE):
+            # One for each part, so that a slow reader holds no connection.
             async with context.database.snapshot() as connection:
                 labelled = await loading.load(connection, some, who, rubric, rule)
                 found = await views.describe_all(connection, labelled, details)
             yield found
 
     return Lookup(read(plan.intake.lists), None, rule.method, rule.note)
-
-
-def _groups(lists: Sequence[CandidateList]) -> Iterator[Sequence[CandidateList]]:
-    start = size = 0
-    for end, ranked in enumerate(lists, 1):
-        size += len(ranked.doc_ids)
-        if size >= _CANDIDATES_AT_ONCE or end == len(lists):
-            yield lists[start:end]
-            start, size = end, 0
 
 
 def _members(judges: Sequence[PanelJudge]) -> set[tuple[str, int]]:

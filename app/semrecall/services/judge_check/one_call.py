@@ -16,7 +16,7 @@ _PAIR = Pair("At what temperature does water boil?", "At sea level, water boils 
 
 
 @dataclass(frozen=True)
-class Checkup:
+class CallCheck:
     name: str
     provider: str
     model: str
@@ -29,18 +29,18 @@ class Checkup:
     detail: str | None = None
 
 
-async def check_judges(config: Config) -> list[Checkup]:
+async def check_judges(config: Config) -> list[CallCheck]:
     return await asyncio.gather(*(_check(name, judge) for name, judge in config.judges.items()))
 
 
-async def _check(name: str, config: JudgeConfig) -> Checkup:
+async def _check(name: str, config: JudgeConfig) -> CallCheck:
     answer, seconds = await _ask(config)
     about = (name, config.provider, config.model)
     cost = answer.usage.cost_usd
     if isinstance(answer, Failure):
-        return Checkup(*about, False, seconds, cost, error=answer.error, detail=answer.detail)
+        return CallCheck(*about, False, seconds, cost, error=answer.error, detail=answer.detail)
     grade = answer.grade * GRADED.relevant_from if config.provider == "local" else answer.grade
-    return Checkup(*about, True, seconds, cost, grade, answer.model)
+    return CallCheck(*about, True, seconds, cost, grade, answer.model)
 
 
 async def _ask(config: JudgeConfig) -> tuple[Answer, float]:

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from semrecall.core.data.rubric import Rubric, check_scale
 from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.schemas.labels import ImportReport, ImportRequest, LabelIn
 from semrecall.services.context import Context
+from semrecall.services.paging import in_parts
 from semrecall.store.datasets import candidates, imported, raters
 from semrecall.store.datasets.datasets import Dataset
 from semrecall.store.datasets.imported import ImportedLabel
@@ -19,6 +20,7 @@ _Scale = dict[int, str | None]
 _Grades = dict[str, dict[str, int]]
 """By query id and document id."""
 _LABELS_AT_ONCE = 10_000
+"""A million labels in one statement would hold up the event loop."""
 _BINARY: _Scale = {0: None, 1: None}
 
 
@@ -27,23 +29,12 @@ async def import_labels(context: Context, name: str, request: ImportRequest) -> 
         source = await _source(connection, dataset, request)
         if request.random_sample and source.kind != "human":
             raise InvalidInputError("`random_sample`: only people's labels can measure the judges")
+        grades = await asyncio.to_thread(_grades, request, source)
         reports = [
-            await _import(connection, dataset, source, part, request.random_sample)
-            for part in _parts(await asyncio.to_thread(_grades, request, source))
+            await _import(connection, dataset, source, dict(part), request.random_sample)
+            for part in in_parts([*grades.items()], map(len, grades.values()), _LABELS_AT_ONCE)
         ]
-    return ImportReport(source.name, *map(sum, zip(*reports, strict=True)))
-
-
-def _parts(grades: _Grades) -> Iterator[_Grades]:
-    """A million labels in one statement would hold up the event loop."""
-    part: _Grades = {}
-    size = 0
-    for query_id, graded in grades.items():
-        part[query_id] = graded
-        if (size := size + len(graded)) >= _LABELS_AT_ONCE:
-            yield part
-            part, size = {}, 0
-    yield part
+    return ImportReport(source.name, *map(sum, zip((0, 0, 0), *reports, strict=True)))
 
 
 async def _import(

@@ -21,7 +21,6 @@ from semrecall.store.cache.labels import LabelKey
 from semrecall.store.cache.pieces import PartlyJudged
 from semrecall.store.datasets import candidates, imported, raters
 from semrecall.store.datasets.datasets import Dataset
-from semrecall.store.datasets.imported import ImportedLabel
 from semrecall.store.datasets.raters import PanelJudge, Raters
 from semrecall.store.postgres.database import Connection
 
@@ -201,10 +200,7 @@ def _source_grades(
         for doc_id, grade, query_hash, passage_hash in stored[ranked.query_id]:
             if (index := indexes.get(doc_id)) is None:
                 continue
-            same = query_hash == query and passage_hash == passages[index]
-            if same or ImportedLabel(grade, query_hash, passage_hash).holds_for(
-                query, passages[index]
-            ):
+            if imported.same_texts((query_hash, passage_hash), (query, passages[index])):
                 grades[start + index] = grade
             else:
                 lapsed.append(start + index)

@@ -8,12 +8,12 @@ import numpy as np
 
 from semrecall.core.arrays import Bools
 from semrecall.core.data.text import EMPTY_HASH
-from semrecall.core.data.votes import MISSING, UNDECIDED
+from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.review.sampling import Lottery, Sample, stratify, tickets
 from semrecall.services.labels.loading import Labelled
 from semrecall.store.datasets import candidates, imported, reviews, runs
 from semrecall.store.datasets.datasets import Dataset
-from semrecall.store.datasets.imported import ImportedLabel, SampledLabel
+from semrecall.store.datasets.imported import SampledLabel, same_texts
 from semrecall.store.datasets.reviews import Review
 from semrecall.store.postgres.database import Connection
 
@@ -94,8 +94,10 @@ async def load_frame(
         if ranked.query_id not in indexes:
             indexes[ranked.query_id] = {doc: index for index, doc in enumerate(ranked.doc_ids)}
         index = indexes[ranked.query_id].get(found.doc_id)
-        shown = ImportedLabel(MISSING, found.query_hash, found.passage_hash)
-        if index is None or not shown.holds_for(ranked.query_hash, ranked.passage_hashes[index]):
+        shown = found.query_hash, found.passage_hash
+        if index is None or not same_texts(
+            shown, (ranked.query_hash, ranked.passage_hashes[index])
+        ):
             return None
         return starts[ranked.query_id] + index
 
@@ -136,13 +138,13 @@ async def _also_in(
 ) -> Bools:
     """The candidates that another revision has too, with the same texts."""
     then = {
-        (ranked.query_id, doc_id): ImportedLabel(MISSING, ranked.query_hash, key)
+        (ranked.query_id, doc_id): (ranked.query_hash, key)
         for ranked in (await candidates.read(connection, dataset, revision)).values()
         for doc_id, key in zip(ranked.doc_ids, ranked.passage_hashes, strict=True)
     }
     same = [
         (old := then.get((ranked.query_id, doc_id))) is not None
-        and old.holds_for(ranked.query_hash, key)
+        and same_texts(old, (ranked.query_hash, key))
         for ranked in labelled.lists
         for doc_id, key in zip(ranked.doc_ids, ranked.passage_hashes, strict=True)
     ]

@@ -13,11 +13,14 @@ class ImportedLabel(NamedTuple):
     query_hash: bytes | None
     passage_hash: bytes | None
 
-    def holds_for(self, query_hash: bytes | None, passage_hash: bytes | None) -> bool:
-        """False once a text has changed. A text missing on either side is no change."""
-        return (not query_hash or self.query_hash in (query_hash, None)) and (
-            not passage_hash or self.passage_hash in (passage_hash, None)
-        )
+
+_Hashes = tuple[bytes | None, bytes | None]
+"""Of a query and a passage."""
+
+
+def same_texts(then: _Hashes, now: _Hashes) -> bool:
+    """Whether a label still holds. A text missing on either side is no change."""
+    return then == now or all(not (a and b) or a == b for a, b in zip(then, now, strict=True))
 
 
 class SampledLabel(NamedTuple):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Row, delete, insert, select
@@ -10,23 +9,19 @@ from sqlalchemy import Row, delete, insert, select
 from semrecall.core.data.run import Ranking
 from semrecall.core.data.text import FieldValue
 from semrecall.core.errors import NotFoundError
+from semrecall.schemas.metrics import RunSummary
 from semrecall.store.datasets.datasets import Dataset
 from semrecall.store.postgres.database import Connection, sql
 from semrecall.store.tables import run_hits, runs
 
 
 @dataclass(frozen=True)
-class StoredRun:
+class StoredRun(RunSummary):
     id: int
-    name: str
-    revision: int
-    params: dict[str, FieldValue]
-    cost: dict[str, float]
-    created_at: datetime
 
 
 def _run(row: Row[Any]) -> StoredRun:
-    return StoredRun(row.id, row.name, row.revision, row.params, row.cost, row.created_at)
+    return StoredRun(row.name, row.revision, row.params, row.cost, row.created_at, row.id)
 
 
 async def save(
@@ -40,9 +35,8 @@ async def save(
 ) -> StoredRun:
     await remove(connection, dataset, name)
     statement = insert(runs).values(dataset_id=dataset.id, name=name, revision=revision)
-    run = _run(
-        (await connection.execute(statement.values(params=params, cost=cost).returning(runs))).one()
-    )
+    inserted = await connection.execute(statement.values(params=params, cost=cost).returning(runs))
+    run = _run(inserted.one())
     rows = [
         {"run_id": run.id, "query_id": query_id, "doc_ids": found.ids, "scores": found.scores}
         for query_id, found in hits.items()
@@ -83,9 +77,7 @@ async def get(connection: Connection, dataset: Dataset, name: str) -> StoredRun:
 
 async def page(connection: Connection, dataset: Dataset, after: int, limit: int) -> list[StoredRun]:
     statement = select(runs).where(runs.c.dataset_id == dataset.id, runs.c.id > after)
-    return [
-        _run(row) for row in await connection.execute(statement.order_by(runs.c.id).limit(limit))
-    ]
+    return list(map(_run, await connection.execute(statement.order_by(runs.c.id).limit(limit))))
 
 
 async def read_hits(connection: Connection, run: StoredRun) -> dict[str, Ranking]:

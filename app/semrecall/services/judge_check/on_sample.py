@@ -7,16 +7,19 @@ of them can become a dataset's label.
 
 import random
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from uuid import UUID
 
 import numpy as np
 
 from semrecall.config import Config
 from semrecall.core.data.answers import Usage
-from semrecall.core.data.votes import MISSING, Grades
-from semrecall.core.errors import STOPPED, ConflictError
+from semrecall.core.data.candidates import CandidateList
+from semrecall.core.data.rubric import Rubric
+from semrecall.core.data.text import EMPTY_HASH
+from semrecall.core.data.votes import MISSING, UNDECIDED, Grades, Verdicts
+from semrecall.core.errors import STOPPED, ConflictError, InvalidInputError
 from semrecall.core.review.judge_check import JudgeCheck, JudgeFindings, against_humans, mean, shift
 from semrecall.core.wording import dollars
 from semrecall.judges.config import JudgeConfig
@@ -25,16 +28,20 @@ from semrecall.schemas.candidates import PostedCandidate, PostedQuery
 from semrecall.schemas.rubrics import NamedRubric
 from semrecall.services.batches import progress, stopping
 from semrecall.services.batches.estimate import estimate
+from semrecall.services.batches.intake import take_in
 from semrecall.services.batches.planning import Plan
 from semrecall.services.batches.submit import submit_interactive
 from semrecall.services.context import Context
-from semrecall.services.judge_check.sampling import PER_QUERY, PairSample
 from semrecall.services.labels import loading, views
+from semrecall.services.labels.loading import load_dataset
 from semrecall.store import purge
+from semrecall.store.cache import texts as stored_texts
 from semrecall.store.cache.labels import LabelKey
+from semrecall.store.datasets.datasets import DatasetSettings
 from semrecall.store.postgres import locks
 
-_AFRESH = 1_000_000
+_PER_QUERY = 10
+_UNSHARED_REVISION = 1_000_000
 """Added to a judge's revision, for labels that no panel will ever share."""
 
 _STOPPED: dict[str | None, str] = {
@@ -49,15 +56,92 @@ _Passages = Mapping[int, str]
 Show = Callable[[str, Batch], None]
 
 
+@dataclass(frozen=True)
+class PairSample:
+    """A few pairs of each of many queries, picked by a fixed seed."""
+
+    rubric: Rubric
+    queries: list[tuple[str, list[str]]]
+    """Each with its passages, as a judge sees them."""
+    humans: Verdicts
+    """For all the passages in turn."""
+
+    @property
+    def passages(self) -> _Passages:
+        return dict(enumerate(text for _, texts in self.queries for text in texts))
+
+
+_Picked = list[tuple[bytes, list[bytes], list[int]]]
+
+
+async def from_dataset(context: Context, name: str, size: int, rubric: Rubric | None) -> PairSample:
+    async with context.reading(name) as (connection, dataset):
+        labelled = await load_dataset(connection, dataset, dataset.revision)
+        humans = np.where(labelled.consensus.by_human, labelled.consensus.relevant, UNDECIDED)
+        picked = _pick(labelled.lists, np.split(humans, labelled.votes.offsets[1:-1]), size)
+        bodies = await stored_texts.read(
+            connection, {h for q, keys, _ in picked for h in (q, *keys)}
+        )
+    return _sample(rubric or dataset.settings.rubric, picked, bodies)
+
+
+def from_batch(
+    request: BatchRequest, relevant: Mapping[str, Mapping[str, bool]], size: int, rubric: Rubric
+) -> PairSample:
+    """`relevant` holds human verdicts, by query id and document id."""
+    intake = take_in(
+        request.queries, DatasetSettings(rubric, None, request.judged_fields, True), True
+    )
+    # Labels that list only what is relevant, as Cranfield's do, imply the rest.
+    listed = [verdict for docs in relevant.values() for verdict in docs.values()]
+    unlisted = 0 if all(listed) else UNDECIDED
+    humans = [
+        np.array([docs.get(doc, unlisted) if docs else UNDECIDED for doc in r.doc_ids], np.int8)
+        for r in intake.lists
+        for docs in [relevant.get(r.query_id)]
+    ]
+    return _sample(rubric, _pick(intake.lists, humans, size), intake.texts)
+
+
+def _pick(lists: Sequence[CandidateList], humans: Sequence[Verdicts], size: int) -> _Picked:
+    """Pairs with a human label come first."""
+    draw = random.Random(0)
+    pools: list[tuple[bytes, list[tuple[bytes, int]]]] = []
+    for ranked, verdicts in sorted(zip(lists, humans, strict=True), key=lambda x: x[0].query_id):
+        known = dict(zip(ranked.passage_hashes, verdicts.tolist(), strict=True))
+        pairs = [(key, verdict) for key, verdict in known.items() if key and key != EMPTY_HASH]
+        draw.shuffle(pairs)
+        if ranked.query_hash and pairs:
+            pools.append((ranked.query_hash, sorted(pairs, key=lambda pair: pair[1] == UNDECIDED)))
+    if not pools:
+        raise InvalidInputError("there is no pair with texts to check a judge on")
+    draw.shuffle(pools)
+    pools.sort(key=lambda pool: pool[1][0][1] == UNDECIDED)
+    picked: _Picked = []
+    for number, (query, pairs) in enumerate(pools):
+        if taken := pairs[: min(size, max(_PER_QUERY, -(-size // (len(pools) - number))))]:
+            picked.append((query, [key for key, _ in taken], [verdict for _, verdict in taken]))
+            size -= len(taken)
+    return picked
+
+
+def _sample(rubric: Rubric, picked: _Picked, bodies: Mapping[bytes, str]) -> PairSample:
+    queries = [(bodies[query], [bodies[key] for key in keys]) for query, keys, _ in picked]
+    humans = np.array([verdict for _, _, verdicts in picked for verdict in verdicts], np.int8)
+    return PairSample(rubric, queries, humans)
+
+
 def with_variants(config: Config) -> Config:
     """Adds, for each judge of the panel, one that asks again and one that packs the other way."""
     judges = dict(config.judges)
     for name in config.panel:
         judge = config.judge(name)
-        settings = judge.model_dump(exclude_unset=True) | {"revision": judge.revision + _AFRESH}
+        settings = judge.model_dump(exclude_unset=True) | {
+            "revision": judge.revision + _UNSHARED_REVISION
+        }
         judges[_variant(name, "again")] = JudgeConfig.model_validate(settings)
         if judge.provider != "local":
-            settings["pack"] = 1 if judge.pack > 1 else PER_QUERY
+            settings["pack"] = 1 if judge.pack > 1 else _PER_QUERY
             settings["max_output_tokens"] = max(judge.max_output_tokens, 200 * settings["pack"])
             judges[_variant(name, "repacked")] = JudgeConfig.model_validate(settings)
     return replace(config, judges=judges)
@@ -67,9 +151,9 @@ def _variant(name: str, how: str) -> str:
     return f"{name[:100]} ({how})"
 
 
-async def estimate_trial(context: Context, sample: PairSample, caps: Caps) -> Usage:
+async def estimate_check(context: Context, sample: PairSample, caps: Caps) -> Usage:
     """Of all passes, if the judges find no pair relevant, so that all of them are altered."""
-    total, passages = Usage(), _passages(sample)
+    total, passages = Usage(), sample.passages
     for name in context.config.panel:
         variants = (_variant(name, how) for how in ("again", "repacked"))
         judges = [name, *(variant for variant in variants if variant in context.config.judges)]
@@ -80,18 +164,18 @@ async def estimate_trial(context: Context, sample: PairSample, caps: Caps) -> Us
     return total
 
 
-async def run_trial(context: Context, sample: PairSample, caps: Caps, show: Show) -> JudgeCheck:
+async def run_check(context: Context, sample: PairSample, caps: Caps, show: Show) -> JudgeCheck:
     """The context's configuration must come from `with_variants`."""
     passes = _Passes(context, sample, caps, show)
-    judges = {name: await _try(name, sample, passes) for name in context.config.panel}
+    judges = {name: await _check_judge(name, sample, passes) for name in context.config.panel}
     return JudgeCheck(
         len(sample.humans), len(sample.queries), sample.rubric.name, judges, passes.cost_usd
     )
 
 
-async def _try(name: str, sample: PairSample, passes: "_Passes") -> JudgeFindings:
+async def _check_judge(name: str, sample: PairSample, passes: "_Passes") -> JudgeFindings:
     judge, threshold = passes.context.config.judge(name), sample.rubric.relevant_from
-    passages = _passages(sample)
+    passages = sample.passages
     first, price = await passes.grade(name, passages)
     again, _ = await passes.grade(_variant(name, "again"), passages)
     packing, packed_price = None, None
@@ -141,10 +225,6 @@ def _stuff(query: str, passage: str) -> str:
     return " ".join(words)
 
 
-def _passages(sample: PairSample) -> dict[int, str]:
-    return dict(enumerate(text for _, texts in sample.queries for text in texts))
-
-
 def _request(
     sample: PairSample, judges: list[str], passages: _Passages, caps: Caps
 ) -> BatchRequest:
@@ -179,9 +259,9 @@ class _Passes:
         request.part_of = self.batches[0].id if self.batches else None
         batch_id, plan = await submit_interactive(self.context, request)
         try:
-            await self._see_through(judge, batch_id)
+            await self._follow(judge, batch_id)
         finally:
-            await self._tidy(batch_id, plan, altered)
+            await self._clean_up(batch_id, plan, altered)
         async with self.context.database.snapshot() as connection:
             labelled = await loading.load(
                 connection, plan.intake.lists, plan.raters, plan.settings.rubric
@@ -194,7 +274,7 @@ class _Passes:
         known = [cost for cost in costs if cost is not None]
         return grades, 1000 * sum(known) / len(known) if known else None
 
-    async def _tidy(self, batch_id: UUID, plan: Plan, altered: bool) -> None:
+    async def _clean_up(self, batch_id: UUID, plan: Plan, altered: bool) -> None:
         """A dataset's purge would miss a failed pair that waits here, and an altered passage."""
         keys = [
             LabelKey(plan.judges[0].judge.id, ranked.query_hash, passage)
@@ -208,7 +288,7 @@ class _Passes:
             if altered:
                 await purge.altered_passages(connection, keys)
 
-    async def _see_through(self, judge: str, batch_id: UUID) -> None:
+    async def _follow(self, judge: str, batch_id: UUID) -> None:
         batch = await progress.follow(self.context, batch_id, lambda it: self._show(judge, it))
         self.batches.append(batch)
         if not batch.ended:
