@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from semrecall.access import check_binding
+from semrecall.api.server import check_binding
 from semrecall.core.errors import SetupError
 from semrecall.settings import Settings
 from tests.harness import judge_table, queries

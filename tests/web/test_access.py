@@ -4,7 +4,7 @@ import re
 
 from itsdangerous import TimestampSigner
 
-from semrecall.web.visitors import SESSION_SECONDS
+from semrecall.web.access import SESSION_SECONDS
 from tests.harness import queries
 from tests.web.common import read
 

@@ -7,13 +7,12 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
-from semrecall.access import READ_ONLY_KEY
 from semrecall.api.bodies import parse_body, read_body
 from semrecall.api.problems import RESPONSES
 from semrecall.schemas.values import Text
 from semrecall.services.paging import Paging
+from semrecall.web.access import READ_ONLY_KEY, identify_by_headers
 from semrecall.web.routing import Service as Service
-from semrecall.web.visitors import identify_by_headers
 
 READ_ONLY = {"x-read-only": True}
 """As `openapi_extra`, marks a POST that neither stores nor spends."""

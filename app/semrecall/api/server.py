@@ -9,6 +9,8 @@ import uvicorn
 from semrecall.api.app import create_app
 from semrecall.core.errors import SetupError
 from semrecall.services.context import Context
+from semrecall.settings import Settings
+from semrecall.web.access import is_loopback
 from semrecall.web.rendering import warm_up
 
 
@@ -16,6 +18,15 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         """The process's own handler sets `stopping`, which the worker needs to hear of too."""
         return nullcontext()
+
+
+def check_binding(host: str, settings: Settings) -> None:
+    if not (is_loopback(host) or settings.api_keys):
+        raise SetupError(
+            f"on {host or 'every address'} anyone who reaches this machine could read your texts "
+            f"and spend your money. Set SEMRECALL_API_KEYS to a long random key, such as the "
+            f"output of `openssl rand -hex 24`, or serve on 127.0.0.1"
+        )
 
 
 def listen(host: str, port: int) -> socket.socket:

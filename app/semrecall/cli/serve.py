@@ -24,8 +24,7 @@ def serve(
     ] = False,
 ) -> None:
     """Bring the database up to date, then run the HTTP API and its workers."""
-    from semrecall.access import check_binding
-    from semrecall.api.server import listen, serve_api
+    from semrecall.api.server import check_binding, listen, serve_api
     from semrecall.cli.process import run
     from semrecall.cli.worker_processes import WorkerProcesses
     from semrecall.config import load_config

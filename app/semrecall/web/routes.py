@@ -8,7 +8,6 @@ from fastapi import Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import Field, ValidationError
 
-from semrecall.access import find_key
 from semrecall.core.errors import ConflictError
 from semrecall.schemas.batches import Calls, ResumeRequest
 from semrecall.schemas.datasets import DatasetPatch
@@ -30,7 +29,8 @@ from semrecall.services.pages.query import read_query
 from semrecall.services.pages.recalls import read_recalls
 from semrecall.services.paging import Paging
 from semrecall.services.review import reviewing
-from semrecall.web import visitors
+from semrecall.web import access
+from semrecall.web.access import find_key
 from semrecall.web.links import Links, see_other
 from semrecall.web.rendering import report_html
 from semrecall.web.routing import Service, form, new_router, page
@@ -161,8 +161,8 @@ async def reviewer_form(request: Request, name: Name) -> Response:
     request.state.form["reviewer"] = request.state.form.get("reviewer", "").strip()
     reviewer = form(request, _Named).reviewer or ""
     response = _back_to_review(request, name)
-    seconds = visitors.SESSION_SECONDS if reviewer else 0
-    visitors.set_cookie(request, response, _REVIEWER_COOKIE, quote(reviewer), seconds)
+    seconds = access.SESSION_SECONDS if reviewer else 0
+    access.set_cookie(request, response, _REVIEWER_COOKIE, quote(reviewer), seconds)
     return response
 
 
@@ -226,12 +226,12 @@ async def sign_in(service: Service, request: Request) -> Response:
     if key is None:
         return await page(request, "sign_in.html", 403, next=onward, refused=True)
     response = see_other(onward)
-    visitors.sign_in(request, response, key)
+    access.sign_in(request, response, key)
     return response
 
 
 @router.post("/sign-out")
 async def sign_out(request: Request) -> Response:
     response = see_other(Links.of(request).to("sign-in"))
-    visitors.set_cookie(request, response, visitors.SESSION_COOKIE, "", 0)
+    access.set_cookie(request, response, access.SESSION_COOKIE, "", 0)
     return response

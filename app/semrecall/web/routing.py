@@ -12,11 +12,11 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
-from semrecall.access import READ_ONLY_KEY
 from semrecall.core.errors import HTTP_STATUS, BusyError
 from semrecall.services.context import Context
 from semrecall.services.health import describe_outage
-from semrecall.web import visitors
+from semrecall.web import access
+from semrecall.web.access import READ_ONLY_KEY
 from semrecall.web.links import Links, see_other
 from semrecall.web.rendering import render
 
@@ -43,9 +43,9 @@ class _OpenRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             try:
-                request.state.visitor = visitors.identify(request)
+                request.state.visitor = access.identify(request)
                 if request.method == "POST":
-                    visitors.check_same_origin(request)
+                    access.check_same_origin(request)
                     request.state.form = await _read_form(request)
                 response = self.turn_away(request) or await handle(request)
             except Exception as error:
@@ -66,7 +66,7 @@ class _SignedInRoute(_OpenRoute):
             links = Links.of(request)
             return see_other(links.to("sign-in", next=None if posted else links.here()))
         if posted:
-            visitors.check_token(visitor, request.state.form.get("token", ""))
+            access.check_token(visitor, request.state.form.get("token", ""))
             if not visitor.writes and self.name != "sign_out":
                 raise HTTPException(403, READ_ONLY_KEY)
         return None

@@ -25,7 +25,7 @@ from semrecall.schemas.labels import (
 from semrecall.schemas.values import Page
 from semrecall.services.context import Context
 from semrecall.services.labels import loading, views
-from semrecall.services.labels.loading import Labelled
+from semrecall.services.labels.loading import Cell, Labelled
 from semrecall.services.paging import Paging
 from semrecall.store.cache import texts
 from semrecall.store.datasets import candidates, raters
@@ -181,9 +181,7 @@ async def list_labels(
     return VerdictPage.of(paging.page(found, positions), rule)
 
 
-def _matches(
-    labelled: Labelled, failures: Mapping[tuple[int, int], Failure], wanted: LabelFilter
-) -> Bools:
+def _matches(labelled: Labelled, failures: Mapping[Cell, Failure], wanted: LabelFilter) -> Bools:
     grades = labelled.votes.grades
     failed = np.zeros(grades.shape, np.bool_)
     for cell in failures:

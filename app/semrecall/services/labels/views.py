@@ -9,7 +9,7 @@ from semrecall.core.data.candidates import CandidateList
 from semrecall.core.data.text import EMPTY_HASH
 from semrecall.core.data.votes import MISSING, UNDECIDED
 from semrecall.schemas.labels import Label, LabelledCandidate
-from semrecall.services.labels.loading import Labelled
+from semrecall.services.labels.loading import Cell, Labelled
 from semrecall.store.cache import labels
 from semrecall.store.cache.labels import LabelKey, StoredLabel
 from semrecall.store.postgres.database import Connection
@@ -18,10 +18,7 @@ _ANSWERS_AT_ONCE = 10_000
 """Describing them takes the event loop some tens of milliseconds."""
 
 
-async def read_failures(
-    connection: Connection, labelled: Labelled
-) -> dict[tuple[int, int], Failure]:
-    """By row and column of the votes."""
+async def read_failures(connection: Connection, labelled: Labelled) -> dict[Cell, Failure]:
     judges = labelled.raters.judges
     stored = await labels.read_failures(
         connection,
@@ -42,7 +39,7 @@ async def describe(
     connection: Connection,
     labelled: Labelled,
     columns: Sequence[int],
-    failures: Mapping[tuple[int, int], Failure],
+    failures: Mapping[Cell, Failure],
     details: bool,
 ) -> list[LabelledCandidate]:
     """The candidates in these columns of the votes."""
@@ -50,7 +47,7 @@ async def describe(
     stored = await labels.read_labels(connection, list(set(keys.values())))
     consensus, voters = labelled.consensus, labelled.votes.raters
     judge_rows = len(labelled.raters.judges)
-    items = []
+    found = []
     for column, (ranked, index), grades, lapsed, verdict, grade, disputed in zip(
         columns,
         locate(labelled, columns),
@@ -74,7 +71,7 @@ async def describe(
                 answers[rater.name] = Label(grade=rater.scale[0], empty=True)
             elif rater.in_panel:
                 answers[rater.name] = Label(grade=None)
-        items.append(
+        found.append(
             LabelledCandidate(
                 query_id=ranked.query_id,
                 doc_id=ranked.doc_ids[index],
@@ -85,7 +82,7 @@ async def describe(
                 labels=answers,
             )
         )
-    return items
+    return found
 
 
 async def describe_all(
@@ -109,7 +106,7 @@ def locate(labelled: Labelled, columns: Sequence[int]) -> Iterator[tuple[Candida
     return zip(map(labelled.lists.__getitem__, owners.tolist()), indexes.tolist(), strict=True)
 
 
-def _keys(labelled: Labelled, columns: Sequence[int]) -> Iterator[tuple[tuple[int, int], LabelKey]]:
+def _keys(labelled: Labelled, columns: Sequence[int]) -> Iterator[tuple[Cell, LabelKey]]:
     judge_ids = [member.judge.id for member in labelled.raters.judges]
     for column, (ranked, index) in zip(columns, locate(labelled, columns), strict=True):
         if ranked.query_hash and (passage_hash := ranked.passage_hashes[index]):

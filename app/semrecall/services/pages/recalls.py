@@ -21,12 +21,7 @@ from semrecall.schemas.metrics import DatasetMetrics
 from semrecall.schemas.pages import AgreementChoice, RecallsChoice, ReportChoice, RunChoice
 from semrecall.services.context import Context
 from semrecall.services.pages.agreement import AgreementView, agreement_of
-from semrecall.services.pages.parts import (
-    Heading,
-    NumberedPage,
-    paginate,
-    read_heading,
-)
+from semrecall.services.pages.parts import Heading, NumberedPage, paginate, read_heading
 from semrecall.services.reports import LabelledDataset
 from semrecall.store.datasets import runs
 from semrecall.store.datasets.datasets import Dataset

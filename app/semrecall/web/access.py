@@ -1,19 +1,65 @@
-"""Who is looking at a page, and whether a form that they post is their own."""
+"""Who is calling the API or the pages, what they may do, and whether a form is their own."""
 
 import hmac
+import ipaddress
 import secrets
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request, Response
 from itsdangerous import BadData, TimestampSigner
 
-from semrecall.access import Key, bearer_key, is_own_origin, keys, why_foreign
 from semrecall.settings import Settings
 from semrecall.web.links import root_of
 
+READ_ONLY_KEY = "this key can only read; use one from SEMRECALL_API_KEYS"
 SESSION_COOKIE = "semrecall_session"
 SESSION_SECONDS = 14 * 86_400
+
+
+class Key(NamedTuple):
+    secret: str
+    writes: bool
+
+
+def _keys(settings: Settings) -> list[Key]:
+    return [Key(key.get_secret_value(), writes=True) for key in settings.api_keys] + [
+        Key(key.get_secret_value(), writes=False) for key in settings.read_keys
+    ]
+
+
+def find_key(sent: bytes, settings: Settings) -> Key | None:
+    return next((k for k in _keys(settings) if hmac.compare_digest(sent, k.secret.encode())), None)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _is_own_origin(origin: str | None, host: str, settings: Settings) -> bool:
+    public = urlsplit(str(settings.public_url or ""))
+    return origin in (None, f"http://{host}", f"{public.scheme}://{public.netloc}")
+
+
+def _check_local(host: str, origin: str | None, settings: Settings) -> None:
+    """Any web page can make a browser call 127.0.0.1, but cannot choose these two headers."""
+    try:
+        hostname = urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        hostname = ""
+    if not (is_loopback(hostname) or hostname == urlsplit(str(settings.public_url or "")).hostname):
+        raise HTTPException(
+            403,
+            "the Host header is not this machine. To serve under another name, set "
+            "SEMRECALL_API_KEYS and SEMRECALL_PUBLIC_URL",
+        )
+    if not _is_own_origin(origin, host, settings):
+        raise HTTPException(403, "the Origin header is another site's, and no API key is set")
 
 
 @dataclass(frozen=True)
@@ -26,12 +72,12 @@ class Visitor:
 def identify_by_headers(request: Request) -> Visitor | None:
     """By a key if any is set, and otherwise only as a program on this machine."""
     settings, headers = _settings(request), request.headers
-    if not keys(settings):
-        if reason := why_foreign(headers.get("host", ""), headers.get("origin"), settings):
-            raise HTTPException(403, reason)
+    if not _keys(settings):
+        _check_local(headers.get("host", ""), headers.get("origin"), settings)
         return Visitor(writes=True)
-    sent = bearer_key(headers.get("authorization", ""), settings)
-    return Visitor(sent.allows == "write") if sent else None
+    scheme, _, sent = headers.get("authorization", "").partition(" ")
+    key = find_key(sent.strip().encode("latin-1"), settings) if scheme.lower() == "bearer" else None
+    return Visitor(key.writes) if key else None
 
 
 def identify(request: Request) -> Visitor | None:
@@ -39,12 +85,12 @@ def identify(request: Request) -> Visitor | None:
     if visitor := identify_by_headers(request):
         return visitor
     cookie = request.cookies.get(SESSION_COOKIE, "")
-    for key in keys(_settings(request)):
+    for key in _keys(_settings(request)):
         try:
             token = _signer(key).unsign(cookie, max_age=SESSION_SECONDS)
         except BadData:
             continue
-        return Visitor(key.allows == "write", token.decode())
+        return Visitor(key.writes, token.decode())
     return None
 
 
@@ -74,7 +120,7 @@ def check_same_origin(request: Request) -> None:
     if site := headers.get("sec-fetch-site"):
         own = site in ("same-origin", "none")
     else:
-        own = is_own_origin(headers.get("origin"), headers.get("host", ""), _settings(request))
+        own = _is_own_origin(headers.get("origin"), headers.get("host", ""), _settings(request))
     if not own:
         raise HTTPException(
             403,
