@@ -6,7 +6,7 @@ import pytest
 from tests.harness import query
 from tests.loopback import Reply, marked_grade
 
-CASES = json.loads(next((Path(__file__).parents[2] / "core").rglob("recall*.json")).read_text())
+CASES = json.loads(next((Path(__file__).parents[1] / "core").rglob("recall*.json")).read_text())
 RECALLS = ("recall", "semantic_recall", "tolerant_recall")
 
 
