@@ -53,23 +53,19 @@ def _json(file: InputFile) -> Iterable[InputTable] | _JsonRun:
     document = Document(file)
     first = document.first.value
     if rank_llm.fits(document):
-        lists, kind = (
-            rank_llm.rankings(document),
-            rank_llm.settings(document.first).get("score_kind"),
-        )
+        lists = rank_llm.rankings(document)
     elif any(holds_lists(key) and isinstance(first[key], list) for key in first):
         return [InputTable(file, pl.DataFrame([record.value for record in document], strict=False))]
     elif document.has("query_id", "query"):
         return document.tables()
     else:
         lists = beir.rankings(document)
-        kind = first.get("score_kind") if beir.is_request(document.first) else None
     found = {}
     for record, query_id, hits in lists:
         if query_id in found:
             raise record.error(f"query {query_id!r} appears twice")
         found[query_id] = hits
-    return _JsonRun(found, kind)
+    return _JsonRun(found, first.get("score_kind"))
 
 
 READERS: dict[str, Callable[..., Iterable[InputTable] | _JsonRun | Run]] = {
@@ -108,7 +104,8 @@ def read_rankings(
             f"only HDF5 has groups, and only NumPy and big-ann files have their scores in a "
             f"second one, but it is {format}"
         )
-    found = read(file, InputFile(scores)) if scores else read(file, group) if group else read(file)
+    part = InputFile(scores) if scores else group
+    found = read(file, part) if part else read(file)
     if not isinstance(found, Run | _JsonRun):
         return from_table(whole(file, found), score_kind, fallback_kind)
     if (stated := found.score_kind) and str(stated) not in SCALES:
@@ -131,9 +128,8 @@ def from_table(
         scores = [name for name in lists if plain(name) in _SCORE_LISTS]
         return _from_lists(table, ids[0], scores, score_kind or fallback_kind)
     docs, queries = table.need("doc_id", "text"), table.need("query_id", "query")
-    return order(
-        table, table.ids(queries), table.ids(docs), [queries, docs], score_kind, fallback_kind
-    )[0]
+    pairs = table.ids(queries), table.ids(docs)
+    return order(table, *pairs, [queries, docs], score_kind, fallback_kind)[0]
 
 
 def _from_lists(table: InputTable, ids: str, scores: Sequence[str], kind: ScoreKind | None) -> Run:

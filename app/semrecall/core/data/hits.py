@@ -68,10 +68,8 @@ def _split(hits: Any) -> _Hits:
         scores = [hit.get("score") for hit in items]
         return _Hits(ids, None if scores.count(None) == len(ids) else scores)
     if types <= {tuple, list}:
-        # The fastest way to split pairs, unless one is malformed or an id is repeated.
-        with suppress(TypeError, ValueError):
-            if len(by_id := dict(items)) == len(items):
-                return _Hits(by_id.keys(), by_id.values())
+        with suppress(ValueError):
+            return _Hits([doc_id for doc_id, _ in items], [score for _, score in items])
     doc_ids, given = zip(*map(_as_pair, items), strict=True)
     return _Hits(doc_ids, given)
 

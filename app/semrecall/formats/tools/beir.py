@@ -57,8 +57,9 @@ def beir_folder(path: StrPath) -> BeirFolder:
 def rankings(records: Iterable[Record]) -> Iterator[tuple[Record, str, object]]:
     """Each query's id and hits, under `run` if it is the body of a request."""
     for record in records:
-        lists = record.value["run"] if is_request(record) else record.value
-        for query_id, hits in lists.items():
+        run = record.value.get("run")
+        is_request = isinstance(run, dict) and all(isinstance(h, list | dict) for h in run.values())
+        for query_id, hits in (record.value["run"] if is_request else record.value).items():
             if not isinstance(hits, list | dict):
                 raise record.error(
                     f"`{query_id}` must hold a query's hits, as a list or as an object of scores. "
@@ -67,16 +68,12 @@ def rankings(records: Iterable[Record]) -> Iterator[tuple[Record, str, object]]:
             yield record, query_id, hits
 
 
-def is_request(record: Record) -> bool:
-    run = record.value.get("run")
-    return isinstance(run, dict) and all(isinstance(hits, list | dict) for hits in run.values())
-
-
 def labels(file: InputFile, records: Iterable[Record]) -> InputTable:
     """Each query's `{document: grade}`, or a list of its relevant documents."""
     queries = [(record, query_id) for record in records for query_id in record.value]
-    rows = [(q, doc_id, grade) for record, q in queries for doc_id, grade in _grades(record, q)]
-    rated = all(is_rating(grade) for _, _, grade in rows if type(grade) is float)
+    graded = [(q, _grades(record, q)) for record, q in queries]
+    rows = ((q, doc_id, grade) for q, grades in graded for doc_id, grade in grades)
+    rated = all(is_rating(g) for _, grades in graded for _, g in grades if type(g) is float)
     listed = all(isinstance(record.value[q], list) for record, q in queries)
     names = ["query_id", "doc_id", "rating" if rated else "grade"]
     return nested_table(file, names, rows, "label", only_relevant=listed)
