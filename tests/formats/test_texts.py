@@ -179,3 +179,8 @@ def test_queries_in_another_form_get_the_forms_that_are_read(name, message):
 def test_a_corpus_may_have_some_texts_under_another_key(save):
     corpus = save("corpus.jsonl", [{"id": 1, "text": "a"}, {"id": 2, "body": "b"}])
     assert [found.text for found in formats.iter_corpus(corpus)] == ["a", "b"]
+
+
+def test_a_run_given_as_queries_is_told_what_queries_look_like(save):
+    with pytest.raises(InvalidInputError, match=r"no column query_id.*Queries are read from"):
+        read_queries(save("run.json", {"q": {"a": 0.9}}))

@@ -208,7 +208,8 @@ def with_rows(file: InputFile, parts: Iterable[InputTable]) -> Iterator[InputTab
     """The parts of a file, which must have a row between them."""
     is_empty = True
     for table in parts:
-        is_empty &= table.frame.is_empty()
+        # Records with only nested values have places, though no column.
+        is_empty &= (table.frame if table.places is None else table.places).is_empty()
         yield table
     if is_empty:
         raise file.error("it has no rows of data")
