@@ -31,10 +31,10 @@ def draw_panel(names, rng):
 
 def pick_by_doubt(votes, truth, count, rng):
     """One at a time, learning from each answer, as the review queue does."""
-    panel, tickets = PanelAnswers.of(votes), rng.random(len(truth))
+    panel, keys = PanelAnswers.of(votes), rng.random(len(truth))
     known = np.full(len(truth), UNDECIDED, np.int8)
     for _ in range(count):
-        column = most_doubtful(calibrate(panel, known, len(votes.query_ids)).doubt(), tickets)
+        column = most_doubtful(calibrate(panel, known, len(votes.query_ids)).doubt(), keys)
         known[column] = truth[column]
     return known != UNDECIDED
 

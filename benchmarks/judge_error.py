@@ -27,7 +27,7 @@ from semrecall.core.recall.evaluation import evaluate_recalls
 from semrecall.core.recall.misses_first import HIT, coverage_by_query
 from semrecall.core.review.accuracy import accuracy
 from semrecall.core.review.judge_error import judge_error
-from semrecall.core.review.sampling import Lottery, Sample, stratify, tickets
+from semrecall.core.review.sampling import Sample, Sampler, random_keys, stratify
 
 K = 100
 
@@ -52,7 +52,7 @@ def search(folder, nprobes):
     return ranked(np.argsort(-queries @ corpus.T, axis=1)[:, :K]), runs
 
 
-def review(lottery, panel, relevant, labels):
+def review(sampler, panel, relevant, labels):
     """The random sample that this many answers to the queue leave."""
     known = np.full(len(relevant), UNDECIDED, np.int8)
     drawn = np.zeros(len(relevant), np.bool_)
@@ -61,10 +61,10 @@ def review(lottery, panel, relevant, labels):
         return calibrate(panel, known, panel.queries[-1] + 1).doubt()
 
     for turn in range(labels):
-        draw = lottery.draw(turn, known == UNDECIDED, doubt)
+        draw = sampler.draw(turn, known == UNDECIDED, doubt)
         known[draw.column], drawn[draw.column] = relevant[draw.column], draw.reason == "random"
-    members = lottery.reached(known != UNDECIDED, drawn)
-    return Sample(lottery.strata, members, known)
+    members = sampler.reached(known != UNDECIDED, drawn)
+    return Sample(sampler.strata, members, known)
 
 
 def trial(truth, run, votes, relevant, options):
@@ -77,9 +77,9 @@ def trial(truth, run, votes, relevant, options):
     recalls, accuracies, sizes = [], [], []
     for draw in range(options.draws):
         seed = f"{options.seed}-{draw}"
-        numbers = tickets(seed, truth.query_ids, [r.ids for r in truth.rankings().values()])
-        lottery = Lottery(seed, numbers, stratify(missed, votes.offsets), np.ones_like(missed))
-        sample = review(lottery, panel, relevant, options.labels)
+        numbers = random_keys(seed, truth.query_ids, [r.ids for r in truth.rankings().values()])
+        sampler = Sampler(seed, numbers, stratify(missed, votes.offsets), np.ones_like(missed))
+        sample = review(sampler, panel, relevant, options.labels)
         recalls.append(judge_error(votes, sample, lambda: covered).ci95)
         accuracies.append(accuracy(votes, GRADED, MAJORITY, sample).panel.accuracy_ci95)
         sizes.append(sample.members.sum())

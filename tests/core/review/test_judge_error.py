@@ -14,7 +14,7 @@ from semrecall.core.data.votes import UNDECIDED, Rater, Votes
 from semrecall.core.recall.misses_first import HIT, MISSED, TIED, Coverage
 from semrecall.core.review.accuracy import accuracy
 from semrecall.core.review.judge_error import expected_recall, judge_error
-from semrecall.core.review.sampling import Lottery, Sample, stratify, tickets
+from semrecall.core.review.sampling import Sample, Sampler, random_keys, stratify
 
 QUERIES, K = 40, 50
 IDS = [f"q{n}" for n in range(QUERIES)]
@@ -43,12 +43,12 @@ class World:
 
     def review(self, seed, turns):
         """The uncertain pairs are the judge's errors: the worst that they could be for a sample."""
-        lottery = Lottery(seed, tickets(seed, IDS, DOCS), self.strata, np.ones(SIZE, np.bool_))
+        sampler = Sampler(seed, random_keys(seed, IDS, DOCS), self.strata, np.ones(SIZE, np.bool_))
         offered, drawn = np.zeros((2, SIZE), np.bool_)
         for turn in range(turns):
-            draw = lottery.draw(turn, ~offered, lambda: 1.0 * (self.said != self.truth))
+            draw = sampler.draw(turn, ~offered, lambda: 1.0 * (self.said != self.truth))
             offered[draw.column], drawn[draw.column] = True, draw.reason == "random"
-        return self.sample(lottery.reached(offered, drawn))
+        return self.sample(sampler.reached(offered, drawn))
 
     def error(self, sample, role=MISSED, stand_ins=0):
         roles = np.where(self.missed, role, HIT).astype(np.int8).reshape(-1, K)
@@ -62,11 +62,13 @@ class World:
 WORLD = World()
 
 
-def test_tickets_are_uniform_and_never_change():
-    numbers = tickets("d", IDS, DOCS)
+def test_random_keys_are_uniform_and_never_change():
+    numbers = random_keys("d", IDS, DOCS)
     assert kstest(numbers, "uniform").pvalue > 0.01
-    assert abs(np.corrcoef(numbers, tickets("e", IDS, DOCS))[0, 1]) < 0.06
-    assert tickets("faq", ["q1"], [["leave", "parking"]]) == pytest.approx([0.11532642, 0.89198475])
+    assert abs(np.corrcoef(numbers, random_keys("e", IDS, DOCS))[0, 1]) < 0.06
+    assert random_keys("faq", ["q1"], [["leave", "parking"]]) == pytest.approx(
+        [0.11532642, 0.89198475]
+    )
 
 
 def test_intervals_hold_the_truth_that_the_judge_misses():
@@ -139,8 +141,8 @@ def test_sample_that_is_small_or_lacks_the_misses_gives_a_reason():
 @pytest.mark.parametrize("hard", [0, 3])
 def test_hits_are_sampled_too_when_few_or_no_queries_are_hard(hard):
     strata = np.array([0] * 600 + [1] * hard + [2] * (SIZE - 600 - hard))
-    lottery = Lottery("s", tickets("s", IDS, DOCS), strata, np.ones(SIZE, bool))
+    sampler = Sampler("s", random_keys("s", IDS, DOCS), strata, np.ones(SIZE, bool))
     free = np.ones(SIZE, bool)
     for turn in range(100):
-        free[lottery.draw(turn, free, lambda: np.full(SIZE, np.nan)).column] = False
+        free[sampler.draw(turn, free, lambda: np.full(SIZE, np.nan)).column] = False
     assert 20 < (~free[strata == 2]).sum() < 55

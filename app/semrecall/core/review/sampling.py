@@ -1,7 +1,7 @@
 """Which pair a reviewer sees next, and which reviewed pairs make a random sample.
 
-Each pair holds a fixed lottery ticket, and a stratum's sample is its pairs up to some ticket. So
-the sample stays random whatever else gets labelled, and when candidates or runs change.
+Each pair has a fixed random key, and a stratum's sample is its pairs up to some key. So the
+sample stays random whatever else gets labelled, and when candidates or runs change.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -46,9 +46,9 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Lottery:
+class Sampler:
     seed: str
-    tickets: Floats
+    keys: Floats
     strata: Ints
     eligible: Bools
 
@@ -58,13 +58,13 @@ class Lottery:
         if not len(columns):
             return None
         # A coin, since taking turns would tell the reviewer which kind comes next.
-        if tickets(self.seed, [""], [[str(turn)]])[0] >= RANDOM_SHARE:
+        if random_keys(self.seed, [""], [[str(turn)]])[0] >= RANDOM_SHARE:
             doubts = np.where(free & self.eligible, doubt(), np.nan)
-            if (column := most_doubtful(doubts, self.tickets)) is not None:
+            if (column := most_doubtful(doubts, self.keys)) is not None:
                 return Draw(column, "uncertain", STRATA[self.strata[column]], None)
-        column = int(columns[(self.tickets / self._paces()[self.strata])[columns].argmin()])
-        peers = self.tickets[self.eligible & (self.strata == self.strata[column])]
-        rate = float((peers <= self.tickets[column]).mean())
+        column = int(columns[(self.keys / self._paces()[self.strata])[columns].argmin()])
+        peers = self.keys[self.eligible & (self.strata == self.strata[column])]
+        rate = float((peers <= self.keys[column]).mean())
         return Draw(column, "random", STRATA[self.strata[column]], rate)
 
     def reached(self, offered: Bools, drawn: Bools) -> Bools:
@@ -74,10 +74,10 @@ class Lottery:
         """
         result = np.zeros(len(offered), np.bool_)
         for stratum in (self.eligible & (self.strata == number) for number in range(len(STRATA))):
-            gap = self.tickets[stratum & ~offered].min(initial=np.inf)
-            run = stratum & (self.tickets < gap)
-            last = self.tickets[run & drawn].max(initial=-1) if gap < np.inf else gap
-            result |= run & (self.tickets <= last)
+            gap = self.keys[stratum & ~offered].min(initial=np.inf)
+            run = stratum & (self.keys < gap)
+            last = self.keys[run & drawn].max(initial=-1) if gap < np.inf else gap
+            result |= run & (self.keys <= last)
         return result
 
     def _paces(self) -> Floats:
@@ -111,16 +111,16 @@ def too_small(size: int) -> str | None:
     return "there is no random sample of human labels; review some pairs to start one"
 
 
-def most_doubtful(doubts: Floats, tickets: Floats) -> int | None:
+def most_doubtful(doubts: Floats, keys: Floats) -> int | None:
     """None if all are NaN."""
     if np.isnan(doubts).all():
         return None
     tied = np.flatnonzero(doubts == np.nanmax(doubts))
-    # The highest ticket, which the random draws would reach last.
-    return int(tied[tickets[tied].argmax()])
+    # The highest key, which the random draws would reach last.
+    return int(tied[keys[tied].argmax()])
 
 
-def tickets(seed: str, query_ids: Sequence[str], doc_ids: Sequence[Sequence[str]]) -> Floats:
+def random_keys(seed: str, query_ids: Sequence[str], doc_ids: Sequence[Sequence[str]]) -> Floats:
     """Uniform in [0, 1), from the ids alone. Stored samples rely on these very numbers."""
     queries = _scrambled(_scrambled(_checksums([seed])) ^ _checksums(query_ids))
     mixed = np.repeat(queries, list(map(len, doc_ids))) ^ _checksums(chain.from_iterable(doc_ids))

@@ -107,20 +107,20 @@ async def undo(context: Context, name: str, reviewer: str) -> ReviewPair | None:
 async def progress(context: Context, name: str) -> ReviewProgress:
     async with context.reading(name) as (connection, dataset):
         frame = await _frame(connection, dataset)
-    lottery = frame.lottery
+    sampler = frame.sampler
     answers = {column: review for column, review in frame.reviews if review.state == "answered"}
     skipped = {column for column, review in frame.reviews if review.state == "skipped"}
     reasons = Counter(review.reason for review in answers.values())
 
     def stratum(number: int) -> StratumProgress:
-        within = (frame.sample.strata >= 0) & (lottery.strata == number)
+        within = (frame.sample.strata >= 0) & (sampler.strata == number)
         size, sampled = int(within.sum()), int((within & frame.sample.members).sum())
         return StratumProgress(size, sampled, sampled / size if size else None)
 
     return ReviewProgress(
-        candidates=int(lottery.eligible.sum()),
+        candidates=int(sampler.eligible.sum()),
         answered=len(answers),
-        remaining=int((lottery.eligible & ~frame.among(answers)).sum()),
+        remaining=int((sampler.eligible & ~frame.among(answers)).sum()),
         skipped=len(skipped - answers.keys()),
         random=reasons["random"],
         uncertain=reasons["uncertain"],
@@ -167,7 +167,7 @@ async def _draw(connection: Connection, dataset: Dataset, reviewer: str) -> Revi
     def doubts() -> Floats:
         return doubt(frame.labelled.votes, frame.labelled.majority)
 
-    draw = await asyncio.to_thread(frame.lottery.draw, len(frame.reviews), ~taken, doubts)
+    draw = await asyncio.to_thread(frame.sampler.draw, len(frame.reviews), ~taken, doubts)
     if draw is None:
         return None
     for column, review in frame.reviews:

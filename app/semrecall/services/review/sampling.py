@@ -9,7 +9,7 @@ import numpy as np
 from semrecall.core.arrays import Bools
 from semrecall.core.data.text import EMPTY_HASH
 from semrecall.core.data.votes import UNDECIDED
-from semrecall.core.review.sampling import Lottery, Sample, stratify, tickets
+from semrecall.core.review.sampling import Sample, Sampler, random_keys, stratify
 from semrecall.services.labels.loading import Labelled
 from semrecall.store.datasets import candidates, imported, reviews, runs
 from semrecall.store.datasets.datasets import Dataset
@@ -23,7 +23,7 @@ class SamplingFrame:
     """Columns are those of the votes. Reviews of a text that has since changed are left out."""
 
     labelled: Labelled
-    lottery: Lottery
+    sampler: Sampler
     reviews: Sequence[tuple[int, Review]]
     declared: Sequence[int]
     """The columns of imported random samples."""
@@ -31,13 +31,13 @@ class SamplingFrame:
     """For each revision that an imported sample was drawn from, the candidates that it had."""
 
     def among(self, columns: Iterable[int]) -> Bools:
-        chosen = np.zeros(len(self.lottery.tickets), np.bool_)
+        chosen = np.zeros(len(self.sampler.keys), np.bool_)
         chosen[list(columns)] = True
         return chosen
 
     @cached_property
     def sample(self) -> Sample:
-        reached = self.lottery.reached(
+        reached = self.sampler.reached(
             self.among(column for column, _ in self.reviews),
             self.among(column for column, review in self.reviews if review.reason == "random"),
         )
@@ -61,8 +61,8 @@ class SamplingFrame:
         labels[declared] = self.labelled.majority.relevant[declared]
 
         # Candidates are alike if they had the same chances to be drawn.
-        strata = self.lottery.strata
-        for chance in (self.lottery.eligible, *self.covered):
+        strata = self.sampler.strata
+        for chance in (self.sampler.eligible, *self.covered):
             strata = np.unique(2 * strata + chance, return_inverse=True)[1]
         empty = self.labelled.empty
         return Sample(np.where(empty, -1, strata), self.among([*said, *declared]) & ~empty, labels)
@@ -107,9 +107,9 @@ async def load_frame(
     readable = [
         bool(r.query_hash and key) and key != EMPTY_HASH for r in lists for key in r.passage_hashes
     ]
-    lottery = Lottery(
+    sampler = Sampler(
         dataset.name,
-        tickets(dataset.name, votes.query_ids, [ranked.doc_ids for ranked in lists]),
+        random_keys(dataset.name, votes.query_ids, [ranked.doc_ids for ranked in lists]),
         stratify(missed, votes.offsets),
         np.array(readable, np.bool_),
     )
@@ -121,7 +121,7 @@ async def load_frame(
     }
     return SamplingFrame(
         labelled,
-        lottery,
+        sampler,
         [(column, review) for review in offered if (column := column_of(review)) is not None],
         [
             column
