@@ -22,6 +22,7 @@ SERVER = ("api/", "services/", "worker/", "store/")
 ONLY_FOR = {
     "cli/": list(COMMANDS),
     "tuning/": ["truth", "tune"],
+    "render/tuning.py": ["truth", "tune"],
     "api/server.py": ["serve"],
 }
 ROUTE = r"(?:GET|POST|PUT|PATCH|DELETE) /v1/[^`\s]+"
