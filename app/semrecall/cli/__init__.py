@@ -4,18 +4,7 @@ from typing import Annotated
 
 import typer
 
-from semrecall.cli import (
-    backup,
-    batches,
-    datasets,
-    demo,
-    indexes,
-    judges,
-    labels,
-    runs,
-    serve,
-    worker,
-)
+from semrecall.cli import batches, datasets, demo, indexes, judges, labels, runs, server
 from semrecall.cli.commands import Command, Group, with_groups
 from semrecall.cli.output import EXIT_CODES
 from semrecall.cli.runtime import prepare_process
@@ -67,11 +56,11 @@ for command in (
     datasets.datasets,
     datasets.change,
     datasets.delete,
-    serve.serve,
-    worker.worker,
-    backup.backup,
-    backup.restore,
-    backup.wipe,
+    server.serve,
+    server.worker,
+    server.backup,
+    server.restore,
+    server.wipe,
 ):
     app.command(command.__name__.removesuffix("_"), cls=Command)(with_groups(command))
 

@@ -8,9 +8,11 @@ from functools import wraps
 from types import NoneType
 from typing import Any, get_args
 
+import typer
 from typer.core import TyperCommand, TyperGroup
 
-from semrecall.cli.options import reporting_errors
+from semrecall.cli.output import Exit, say
+from semrecall.core.errors import STOPPED, InvalidInputError, NotFoundError, SemrecallError
 
 
 def with_groups(function: Callable[..., None]) -> Callable[..., None]:
@@ -22,8 +24,14 @@ def with_groups(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def command(**values: Any) -> None:
-        with reporting_errors():
+        try:
             _call(function, values)
+        except SemrecallError as error:
+            say(*f"semrecall: {error}".split("\n"))
+            if error.code == STOPPED:
+                raise typer.Exit(Exit.STOPPED) from None
+            bad_input = isinstance(error, InvalidInputError | NotFoundError)
+            raise typer.Exit(Exit.BAD_INPUT if bad_input else Exit.TROUBLE) from None
 
     options, headings = {}, {}
     for option, heading in _options(function, "Options"):

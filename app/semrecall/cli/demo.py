@@ -1,3 +1,5 @@
+"""The command that shows the whole product on a sample."""
+
 import shlex
 import shutil
 import sys
@@ -6,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from semrecall.cli.options import ConfigFile, DataDir, Judges, reporting_errors
+from semrecall.cli.options import ConfigFile, DataDir, Judges
+from semrecall.cli.output import Exit, say
 
 if TYPE_CHECKING:
     from semrecall.core.recall.estimates import Estimate
     from semrecall.demo.run import DemoResult
 
 
-@reporting_errors()
-def demo(config: ConfigFile = None, judge: Judges = None, data_dir: DataDir = None) -> None:
+def demo(config: ConfigFile, judge: Judges, data_dir: DataDir) -> None:
     """Judge a sample handbook and score a real index on it. Needs no key."""
     from semrecall.cli.process import judging, run
     from semrecall.config import load_config, parse_config
@@ -43,8 +45,8 @@ def demo(config: ConfigFile = None, judge: Judges = None, data_dir: DataDir = No
 
     outcome = run(settings, configured, work, private=True)
     if not outcome.batch.ended:
-        typer.echo(outcome.batch.reason or "Stopped. Run it again to go on from here.", err=True)
-        raise typer.Exit(1)
+        say(outcome.batch.reason or "Stopped. Run it again to go on from here.")
+        raise typer.Exit(Exit.TROUBLE)
     _report(outcome)
     folder = f" --data-dir {shlex.quote(str(data_dir))}" if data_dir else ""
     # `make demo` leaves its environment inactive, so the command may not be on the PATH.

@@ -11,6 +11,7 @@ from semrecall.cli import options as o
 from semrecall.cli.inputs import QrelsFile, RunFiles
 from semrecall.cli.options import only_with, option
 from semrecall.cli.output import Exit, say, show
+from semrecall.cli.service import InProcess
 from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -63,7 +64,6 @@ def check(
     dataset: o.OrDataset,
     sample: Annotated[int, option("N", "How many pairs to try.", min=1, max=10_000)] = 200,
     rubric: o.Rubric,
-    judge: o.Judges,
     max_cost_usd: Annotated[
         float | None, option("DOLLARS", "Stop before it costs more than this.  [default: 5]", min=0)
     ],
@@ -71,8 +71,7 @@ def check(
     dry_run: o.DryRun,
     files: RunFiles,
     labels: QrelsFile,
-    config: o.ConfigFile,
-    data_dir: o.DataDir,
+    service: InProcess,
     as_json: o.AsJson,
 ) -> None:
     """Try the panel's judges on a sample of your pairs, before you pay for all of them.
@@ -86,16 +85,14 @@ def check(
       semrecall judges check exact.run --beir data --qrels human.qrels --relevant-from 2
     """
     from semrecall.cli.process import judging, run
-    from semrecall.config import load_config
     from semrecall.schemas.batches import Caps
     from semrecall.services.judge_check import on_sample
-    from semrecall.settings import Settings
 
     o.one_of(FILE=file, dataset=dataset)
     only_with(file, "FILE", qrels=labels.qrels, beir=files.beir, queries=files.queries)
     only_with(file, "FILE", corpus=files.corpus)
-    settings = Settings.load(config=config, data_dir=data_dir)
-    configured = on_sample.with_variants(load_config(settings.config, judge))
+    settings, configured = service.load()
+    configured = on_sample.with_variants(configured)
     caps = Caps(max_cost_usd, max_calls, default_usd=5)
     only_with(labels.qrels, "--qrels", source=labels.source, relevant_from=labels.relevant_from)
     chosen = file and _read(file, files, labels, sample, rubric, configured)

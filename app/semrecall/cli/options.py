@@ -1,15 +1,13 @@
 """Options that several commands take, and checks of what was given."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
-from semrecall.cli.output import Exit, say
-from semrecall.core.errors import STOPPED, InvalidInputError, NotFoundError, SemrecallError
+from semrecall.core.errors import InvalidInputError
 
 _T = TypeVar("_T")
 
@@ -81,19 +79,6 @@ class Caps:
         option("DOLLARS", "Pause before it costs more than this.  [default: 50]", min=0),
     ]
     max_calls: MaxCalls
-
-
-@contextmanager
-def reporting_errors() -> Iterator[None]:
-    """Exit with a message and no traceback."""
-    try:
-        yield
-    except SemrecallError as error:
-        say(*f"semrecall: {error}".split("\n"))
-        if error.code == STOPPED:
-            raise typer.Exit(Exit.STOPPED) from None
-        bad_input = isinstance(error, InvalidInputError | NotFoundError)
-        raise typer.Exit(Exit.BAD_INPUT if bad_input else Exit.TROUBLE) from None
 
 
 def only_with(condition: object, needed: str, **given: object) -> None:

@@ -17,7 +17,9 @@ from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from semrecall.client.blocking import Client
+    from semrecall.config import Config
     from semrecall.schemas.batches import Batch
+    from semrecall.settings import Settings
 
 
 @dataclass
@@ -109,3 +111,20 @@ class Service:
 @dataclass
 class ServiceWithJudges(Service):
     judge: o.Judges = None
+
+
+@dataclass
+class InProcess:
+    """For the commands that cannot use a server."""
+
+    heading = Service.heading
+    data_dir: o.DataDir
+    config: o.ConfigFile
+    judge: o.Judges
+
+    def load(self) -> "tuple[Settings, Config]":
+        from semrecall.config import load_config
+        from semrecall.settings import Settings
+
+        settings = Settings.load(config=self.config, data_dir=self.data_dir)
+        return settings, load_config(settings.config, self.judge)

@@ -121,7 +121,7 @@ def truth_tables(report: TruthReport) -> list[Table]:
         f"{report.queries:,} queries and {report.documents:,} documents of {report.dimensions:,} "
         f"dimensions, by {report.metric}"
     )
-    kind = f"Score it with --score-kind {report.score_kind}."
+    kind = f"Score it with `score_kind` {report.score_kind}."
     done = [
         report.output and f"The exact top {report.k} is in {report.output}. {kind}",
         report.dataset and f"The exact top {report.k} is the dataset {report.dataset}.",
