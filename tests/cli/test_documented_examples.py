@@ -2,6 +2,7 @@
 """The examples of the README and the manual, on made-up data. examples.py has the rules."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -150,3 +151,14 @@ def test_an_output_that_a_document_has_wrong_is_noticed(mark, language, shown, p
     check_output(Block(mark, language, shown), [shown])
     with pytest.raises(AssertionError):
         check_output(Block(mark, language, shown), [printed])
+
+
+def test_architecture_names_only_files_that_exist():
+    files = [
+        path.as_posix()
+        for top in ("app", "tests", "benchmarks")
+        for path in (ROOT / top).rglob("*")
+    ]
+    named = re.findall(r"`([\w/]+\.py|[\w/]+(?=/`))", (ROOT / "docs/architecture.md").read_text())
+    absent = [n for n in named if not any(f.endswith(f"/{n}") for f in files)]
+    assert set(absent) <= {"judges/providers/NAME.py", "tests", "docs"}

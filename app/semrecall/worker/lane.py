@@ -213,7 +213,7 @@ class Lane:
         return spent
 
     async def _claim(self, lane: LockedLane, room: int) -> list[JobRun]:
-        if room > 0 and self._concurrency and self._others.all > self._others.on_our_batches:
+        if room > 0 and self._concurrency:
             room = min(room, self._concurrency - await jobs.count_running(lane))
         if room <= 0:
             return []
