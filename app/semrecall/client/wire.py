@@ -1,10 +1,8 @@
 """Requests with retries, and replies as dataclasses or as errors."""
 
-import asyncio
 import json
 import math
 import random
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
@@ -13,6 +11,7 @@ from urllib.parse import quote
 import httpx
 import pydantic_core
 from pydantic import TypeAdapter, ValidationError
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
 from semrecall.core.advice import reword
 from semrecall.core.errors import HTTP_STATUS, TOO_LARGE, BusyError, InvalidInputError, ServiceError
@@ -73,8 +72,25 @@ class Wire:
         request = self.http.build_request(
             method, path, content=content, params=given(params), headers=headers
         )
+        failures = 0
+
+        def give_up(state: RetryCallState) -> bool:
+            nonlocal failures
+            if isinstance(_error_of(state), _BusyError):
+                return not self._retries or (state.seconds_since_start or 0) > self._patience
+            failures += 1
+            return failures > self._retries
+
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(
+                lambda error: isinstance(error, _PassingError) and (repeatable or not error.arrived)
+            ),
+            stop=give_up,
+            wait=_backoff,
+            reraise=True,
+        )
         try:
-            return await self._retried(request, repeatable)
+            return await retrying(self._once, request)
         finally:
             content.data = b""  # httpx's reference cycles would keep every part of a large input
 
@@ -99,24 +115,6 @@ class Wire:
     async def listing(self, kind: type[_T], path: str, **params: Any) -> Listing[_T]:
         pages = self.pages(path, **params)
         return Listing([parse(kind, item) async for page in pages for item in page["items"]])
-
-    async def _retried(self, request: httpx.Request, repeatable: bool) -> Any:
-        began, failures, backoff = time.monotonic(), 0, FIRST_BACKOFF
-        while True:
-            try:
-                return await self._once(request)
-            except _BusyError as error:
-                if not self._retries or time.monotonic() - began > self._patience:
-                    raise
-                # It has waited already. Those turned away together must not return together.
-                pause = error.retry_after * random.uniform(1, 3)
-            except _PassingError as error:
-                failures += 1
-                if failures > self._retries or (error.arrived and not repeatable):
-                    raise
-                pause = max(backoff, error.retry_after)
-            await asyncio.sleep(min(pause, _LONGEST_BACKOFF))
-            backoff *= 2
 
     async def _once(self, request: httpx.Request) -> Any:
         try:
@@ -150,6 +148,19 @@ class Wire:
             return _ERRORS[status](reword(detail, "python"), code=code)
         hint = ". The client takes it from SEMRECALL_API_KEY" if status == 401 else ""
         return ServiceError(f"{answered}: {detail}{hint}", code=code)
+
+
+def _error_of(state: RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
+def _backoff(state: RetryCallState) -> float:
+    error = _error_of(state)
+    asked: int = getattr(error, "retry_after", 0)
+    if isinstance(error, _BusyError):
+        # It has waited at the server already. Those turned away together must not return together.
+        return min(asked * random.uniform(1, 3), _LONGEST_BACKOFF)
+    return min(max(FIRST_BACKOFF * 2.0 ** (state.attempt_number - 1), asked), _LONGEST_BACKOFF)
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:
