@@ -89,3 +89,10 @@ def test_a_bad_measure_is_refused_by_name(name, cause):
 def test_ids_that_match_nothing_are_an_error_not_a_zero(run):
     with pytest.raises(InvalidInputError, match="look like"):
         evaluate(QRELS, run)
+
+
+def test_run_and_labels_that_are_swapped_are_refused():
+    run = {"q": {"a": 0.9, "b": 0.5}}
+    with pytest.raises(InvalidInputError, match="swapped"):
+        evaluate(run, QRELS, "nDCG@10")
+    assert evaluate(run, QRELS, "nDCG@10", score_kind="similarity").measures["nDCG@10"] > 0

@@ -36,6 +36,7 @@ def classic_measures(
     wanted, notes = _choose(measures, qrels, relevant_from)
     notes += untidy_notes(check_direction(run))
     if qrels.has_fractions:
+        _check_not_swapped(qrels, run)
         qrels = replace(qrels, grades=np.floor(qrels.grades * _THOUSANDTHS + 1e-3).astype(np.int64))
     judged = dict(sorted(qrels.to_dict().items()))
     ranked, led_by_self = _rank(run, judged, drop_self_hits)
@@ -71,6 +72,15 @@ def classic_measures(
         per_query={q: {n: values[n][q] for n in values} for q in judged} if per_query else None,
         notes=list(dict.fromkeys(notes + run.notes)),
     )
+
+
+def _check_not_swapped(qrels: Qrels, run: Run) -> None:
+    """A run's rounded scores can pass for ratings."""
+    if run.scores is not None and not run.score_kind and np.isin(run.scores, range(-2, 5)).all():
+        raise InvalidInputError(
+            f"{qrels.name} has fractions, and the scores of {run.name} look like grades; they may "
+            f"be swapped. If they are not, state the run's `score_kind`"
+        )
 
 
 def _choose(
