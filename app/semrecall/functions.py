@@ -37,6 +37,7 @@ def metrics(
     per_query: bool = False,
     analysis: bool = False,
     query_ids: QueryIds = None,
+    doc_ids: QueryIds = None,
     tags: Mapping[Any, Any] | None = None,
 ) -> Metrics:
     """Recall, Semantic Recall and Tolerant Recall of an index's `run` against the exact `truth`.
@@ -44,13 +45,14 @@ def metrics(
     Each may be FAISS's `(D, I)`, an array of ids, a dictionary by query id, a data frame or a
     file. `relevant` is a boolean array aligned with the truth, each query's relevant ids, or
     graded qrels with `relevant_from`. Tolerant Recall needs scores and their `score_kind`, and
-    `truth_score_kind` if the truth's are of another. `query_ids` names the rows of arrays, and
-    `tags` maps query ids to groups.
+    `truth_score_kind` if the truth's are of another. `query_ids` names the rows of arrays,
+    `doc_ids` the rows of the corpus that their hits are, and `tags` maps query ids to groups.
     """
-    exact = _to_truth(truth, relevant, truth_score_kind, score_kind, query_ids)
+    rows = query_ids, doc_ids
+    exact = _to_truth(truth, relevant, truth_score_kind, score_kind, *rows)
     return evaluate_recalls(
         exact,
-        to_run(run, "run", score_kind, query_ids, fallback_kind=exact.score_kind),
+        to_run(run, "run", score_kind, *rows, fallback_kind=exact.score_kind),
         to_relevance(exact, relevant, relevant_from, scale, query_ids),
         k=k,
         tolerance=tolerance,
@@ -74,13 +76,15 @@ def compare(
     truth_score_kind: ScoreKind | None = None,
     per_query: bool = False,
     query_ids: QueryIds = None,
+    doc_ids: QueryIds = None,
 ) -> Comparison:
     """Each recall of `run` minus that of `baseline`, paired by query. Inputs as for `metrics`."""
-    exact = _to_truth(truth, relevant, truth_score_kind, score_kind, query_ids)
+    rows = query_ids, doc_ids
+    exact = _to_truth(truth, relevant, truth_score_kind, score_kind, *rows)
     return compare_recalls(
         exact,
-        to_run(baseline, "baseline", score_kind, query_ids, fallback_kind=exact.score_kind),
-        to_run(run, "run", score_kind, query_ids, fallback_kind=exact.score_kind),
+        to_run(baseline, "baseline", score_kind, *rows, fallback_kind=exact.score_kind),
+        to_run(run, "run", score_kind, *rows, fallback_kind=exact.score_kind),
         to_relevance(exact, relevant, relevant_from, scale, query_ids),
         k=k,
         tolerance=tolerance,
@@ -93,16 +97,14 @@ def _to_truth(
     relevant: QrelsLike | None,
     own_kind: ScoreKind | None,
     run_kind: ScoreKind | None,
-    query_ids: QueryIds,
+    *rows: QueryIds,
 ) -> Run:
     if is_frame(truth) and is_aligned(relevant):
         raise InvalidInputError(
             "relevant: an array cannot be lined up with a data frame, whose rows get sorted. "
             "Pass a frame with a `relevant` column"
         )
-    return checked_truth(
-        lambda: to_run(truth, "truth", own_kind, query_ids, fallback_kind=run_kind)
-    )
+    return checked_truth(lambda: to_run(truth, "truth", own_kind, *rows, fallback_kind=run_kind))
 
 
 def evaluate(
@@ -116,6 +118,7 @@ def evaluate(
     drop_self_hits: bool = False,
     per_query: bool = False,
     query_ids: QueryIds = None,
+    doc_ids: QueryIds = None,
 ) -> Measures:
     """Classic measures, such as `["nDCG@10", "AP(rel=2)"]`, by trec_eval's rules.
 
@@ -125,7 +128,7 @@ def evaluate(
     """
     return classic_measures(
         to_qrels(qrels, "qrels", scale, query_ids),
-        to_run(run, "run", score_kind, query_ids),
+        to_run(run, "run", score_kind, query_ids, doc_ids),
         [measures] if isinstance(measures, str) else list(map(str, to_list(measures))),
         per_query=per_query,
         relevant_from=relevant_from,

@@ -142,3 +142,34 @@ def test_chosen_columns_apply_to_the_queries_and_the_corpus(cli, offline_folder,
     read = RunFiles(["query=of_queries", "text=of_corpus"], None, None, offline_folder, None)
     first = read.candidates([offline_folder / run], 1).queries[0]
     assert (first.text, first.candidates[0].text) == (QUESTIONS[0], PASSAGES[EXACT[1][0, 0]])
+
+
+def test_row_numbers_are_not_scored_as_ids_that_count_from_one(cli, offline_folder):
+    rows = np.array([np.random.default_rng(q).permutation(120)[:10] for q in range(12)])
+    np.save("rows.npy", rows)
+    queries, documents = [f"q{n}" for n in range(12)], range(1, 121)
+    for name, ids in ("q.tsv", queries), ("c.tsv", documents):
+        (offline_folder / name).write_text("".join(f"{n}\ttext\n" for n in ids))
+    pairs = [(q, row + 1) for q, hits in zip(queries, rows, strict=True) for row in hits]
+    (offline_folder / "ids.run").write_text("".join(f"{q} Q0 {d} 1 {d} t\n" for q, d in pairs))
+    (offline_folder / "ids.qrels").write_text("".join(f"{q} 0 {d} 1\n" for q, d in pairs))
+
+    for line in (
+        "metrics --truth ids.run --run rows.npy",
+        "evaluate --qrels ids.qrels --run rows.npy",
+    ):
+        assert re.search("--queries.*row numbers of the corpus.*--corpus", cli(line, 2).stderr)
+        assert "off by one" in cli(f"{line} --queries q.tsv", 2).stderr
+        assert "1.000" in cli(f"{line} --queries q.tsv --corpus c.tsv").stdout
+    with pytest.raises(semrecall.InvalidInputError, match=r"`query_ids`.*`doc_ids`"):
+        semrecall.metrics("ids.run", rows)
+    with pytest.raises(semrecall.InvalidInputError, match="120 would be with -1"):
+        semrecall.metrics(rows, "ids.run", query_ids=queries)
+    named = {"query_ids": queries, "doc_ids": documents}
+    assert semrecall.metrics("ids.run", rows, **named).recall.mean == 1
+    assert semrecall.evaluate("ids.qrels", rows, "P@10", **named).measures == {"P@10": 1}
+
+
+def test_a_truth_that_the_run_beats_may_have_been_swapped_with_it(cli):
+    line = "metrics --truth found.run --run exact.run --score-kind similarity"
+    assert "swapped" in cli(line).stdout

@@ -241,6 +241,7 @@ class AsyncClient:
         drop_self_hits: bool = False,
         per_query: bool = False,
         query_ids: QueryIds = None,
+        doc_ids: QueryIds = None,
     ) -> Measures:
         """`semrecall.evaluate` with the panel's grades, or one source's, as the qrels."""
         summary, run = await self.dataset(dataset), await self._fetched(dataset, run)
@@ -250,7 +251,9 @@ class AsyncClient:
             raise InvalidInputError(f"dataset {dataset!r} has no grades from {qrels.name!r} yet")
 
         def measure() -> Measures:
-            found = to_run(run, "run", score_kind, query_ids, fallback_kind=summary.score_kind)
+            found = to_run(
+                run, "run", score_kind, query_ids, doc_ids, fallback_kind=summary.score_kind
+            )
             check_rows_cover(found, "the dataset", [q["query_id"] for q in grades], exactly=True)
             return evaluate(
                 qrels,
@@ -302,10 +305,12 @@ class AsyncClient:
         revision: int | None = None,
         score_kind: ScoreKind | None = None,
         query_ids: QueryIds = None,
+        doc_ids: QueryIds = None,
     ) -> RunSummary:
         """Keep a run with its index's settings and cost, to score or compare it by name."""
         path = dataset_path(dataset, "runs", name)
-        options = {"score_kind": score_kind, "query_ids": query_ids, "revision": revision}
+        options: dict[str, Any] = {"score_kind": score_kind, "revision": revision}
+        options |= {"query_ids": query_ids, "doc_ids": doc_ids}
         run = await self._fetched(dataset, run)
         request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         await request.check_rows()

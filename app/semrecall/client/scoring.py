@@ -32,6 +32,7 @@ class ScoringOptions(TypedDict, total=False):
     per_query: bool
     revision: int | None
     query_ids: QueryIds
+    doc_ids: QueryIds
 
 
 class MetricsOptions(ScoringOptions, total=False):
@@ -73,13 +74,14 @@ class ScoringRequest:
         cls, wire: Wire, dataset: str, runs: Mapping[str, RunLike], options: Mapping[str, Any]
     ) -> "ScoringRequest":
         body = given(options)
-        query_ids, stated = body.pop("query_ids", None), body.get("score_kind")
+        rows = body.pop("query_ids", None), body.pop("doc_ids", None)
+        stated = body.get("score_kind")
         # Which way the scores run decides the order of a file or a dictionary.
         dataset_kind = (await wire.send("GET", dataset_path(dataset)))["score_kind"]
 
         def convert() -> "ScoringRequest":
             inline = {
-                name: to_run(run, name, stated, query_ids, fallback_kind=dataset_kind)
+                name: to_run(run, name, stated, *rows, fallback_kind=dataset_kind)
                 for name, run in runs.items()
                 if not is_stored(run)
             }

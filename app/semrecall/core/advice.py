@@ -33,6 +33,7 @@ TERMS = [
     Term("skip_dangling", "semrecall judge --skip-dangling"),
     Term("humans", "--human"),
     Term("query_ids", "--queries"),
+    Term("doc_ids", "--corpus"),
     Term("judges", "--judge", "judges"),
     Term("judged_fields", "semrecall judge --field", "judged_fields"),
     Term("judges=[]", "semrecall judge --no-judges", '"judges": []'),

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from semrecall import formats
 from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.ids import to_ids
 from semrecall.core.data.run import Ranking, Run
 from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.values import blaming, each_query, is_array
@@ -31,6 +32,7 @@ def to_run(
     name: str,
     score_kind: ScoreKind | None = None,
     query_ids: QueryIds = None,
+    doc_ids: QueryIds = None,
     *,
     fallback_kind: ScoreKind | None = None,
 ) -> Run:
@@ -47,10 +49,14 @@ def to_run(
         run = frame_run(data, name, score_kind, fallback_kind)
     else:
         run = _in_memory(data, name, kind)
-    if not run.numbered or query_ids is None:
+    if not run.numbered or (query_ids is None and doc_ids is None):
         return run
     with blaming(run.name):
-        return run.with_ids(row_names(query_ids, len(run.query_ids)))
+        names = (
+            row_names(query_ids, len(run.query_ids)),
+            None if doc_ids is None else to_ids(doc_ids),
+        )
+    return replace(run.with_ids(*names), numbered=query_ids is None)
 
 
 def _in_memory(data: Any, name: str, kind: ScoreKind | None) -> Run:

@@ -13,7 +13,7 @@ from semrecall.core.compare.results import Measures
 from semrecall.core.data.ids import EMPTY_ID, as_texts, query_note
 from semrecall.core.data.order import check_direction, untidy_notes
 from semrecall.core.data.qrels import Qrels
-from semrecall.core.data.run import Run, check_rows
+from semrecall.core.data.run import Run, check_not_shifted, check_rows
 from semrecall.core.errors import InvalidInputError
 
 _ByQuery = Mapping[str, Mapping[str, float]]
@@ -41,6 +41,8 @@ def classic_measures(
     judged = dict(sorted(qrels.to_dict().items()))
     ranked, led_by_self = _rank(run, judged, drop_self_hits)
     listed = sum(sum(map(judged[q].__contains__, hits)) for q, hits in ranked.items())
+    lists = ((reversed(ranked[q]), judged[q]) for q in judged if q in ranked)
+    check_not_shifted("the run", "the labels", lists)
     _check(judged, run, ranked, listed)
     for grades in judged.values() if qrels.grades.min() < 0 else ():
         if max(grades.values()) < 0:

@@ -1,9 +1,9 @@
 """A ranker's results for a set of queries. The truth is the run of an exact search."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import permutations
+from itertools import islice, permutations
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -22,6 +22,8 @@ from semrecall.core.data.ids import (
 from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.scores import PADDING_SCORE, ScoreKind, convert, scale_of
 from semrecall.core.errors import InvalidInputError
+
+_QUERIES_PROBED = 50
 
 
 @dataclass(frozen=True)
@@ -164,7 +166,10 @@ class Run:
         return replace(self, scores=convert(self.scores, self.score_kind, kind), score_kind=kind)
 
     def with_ids(self, query_ids: Sequence[str], doc_ids: Sequence[str] | None = None) -> Self:
-        """Turn an array's row numbers into ids, given in the order of the vectors."""
+        """Turn an array's row numbers into ids, given in the order of the vectors.
+
+        Hits that are texts are ids already.
+        """
         if not self.numbered:
             raise InvalidInputError(f"{self.name}: it has ids of its own, not row numbers")
         if len(query_ids) != len(self.query_ids):
@@ -173,9 +178,7 @@ class Run:
                 f"query ids"
             )
         named = rows = self.doc_ids
-        if doc_ids is not None:
-            if not are_integers(rows):
-                raise InvalidInputError(f"{self.name}: its documents are not row numbers")
+        if doc_ids is not None and are_integers(rows):
             for row in rows[(rows < EMPTY) | (rows >= len(doc_ids))][:1]:
                 raise InvalidInputError(
                     f"{self.name}: it names row {row} of a corpus of {len(doc_ids)} documents"
@@ -217,7 +220,32 @@ def check_rows_cover(
         cause = f"has no query {min(ours - theirs)!r}"
     else:
         return
+    advice = "Name the rows with `query_ids`"
+    if isinstance(rows, Run) and are_integers(rows.doc_ids):
+        advice += ". If its hits are row numbers of the corpus, name those too, with `doc_ids`"
     raise InvalidInputError(
         f"{rows.name}: its {len(ours):,} rows count as the queries '0', '1', ..., but {owner} "
-        f"{cause}, of {len(theirs):,} in all. Name the rows with `query_ids`"
+        f"{cause}, of {len(theirs):,} in all. {advice}"
     )
+
+
+def check_not_shifted(
+    name: str, owner: str, lists: Iterable[tuple[Iterable[str], Container[str]]]
+) -> None:
+    """Row numbers count from 0 and many collections' ids from 1, so one passes for the other.
+
+    `lists` has each query's hits, and the documents that they should be among.
+    """
+    found: dict[int, list[str]] = {0: [], 1: [], -1: []}
+    for hits, wanted in islice(lists, _QUERIES_PROBED):
+        numbers = [int(hit) for hit in islice(hits, 100) if hit.isdecimal() and len(hit) < 20]
+        for shift, shared in found.items():
+            shared += [doc_id for n in numbers if (doc_id := str(n + shift)) in wanted]
+    for shift, shared in found.items():
+        # Far more than chance gives, even where documents with neighboring ids are alike.
+        if len(shared) > 2 * len(found[0]) + 20 and len(set(shared)) >= 10:
+            raise InvalidInputError(
+                f"{name}: its document ids are off by one. In its first queries, {len(found[0])} "
+                f"hits are in {owner}, but {len(shared)} would be with {shift:+} on each id. If "
+                f"either has row numbers of the corpus, turn them into the ids on those rows"
+            )

@@ -145,7 +145,8 @@ def notes_on(measured: Measurement) -> list[str]:
     if found.hits_beating_truth:
         lines.append(
             f"Hits that the truth lacks but that beat the exact top-{k}'s last score: "
-            f"{found.hits_beating_truth}. The truth may be stale or not exact."
+            f"{found.hits_beating_truth}. The truth may be stale or not exact, or the truth and "
+            f"the run may have been swapped."
         )
     if found.run_equals_truth:
         lines.append(

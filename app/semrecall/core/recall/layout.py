@@ -3,7 +3,7 @@
 Queries of like depth share a block, so one deep query does not widen all the others.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from semrecall.core.data.ids import EMPTY, EMPTY_ID, are_integers, as_texts
 from semrecall.core.data.order import check_direction
 from semrecall.core.data.pairs import ABSENT, positions
 from semrecall.core.data.qrels import Relevance
-from semrecall.core.data.run import Run, check_rows
+from semrecall.core.data.run import Run, check_not_shifted, check_rows
 from semrecall.core.data.scores import ScoreKind, check_exact_scores
 from semrecall.core.data.votes import UNDECIDED, Verdicts
 from semrecall.core.errors import InvalidInputError
@@ -136,10 +136,15 @@ def _check_belong_together(truth: Run, run: Run, theirs: Ints) -> None:
         raise _nothing_shared("query", sorted(truth.query_ids), sorted(run.query_ids))
     if not len(truth.doc_ids):
         raise InvalidInputError("the truth has no candidates")
+
+    def lists() -> Iterator[tuple[Sequence[str], set[str]]]:
+        for row in np.flatnonzero(theirs != ABSENT)[:100].tolist():
+            yield run.ranking(theirs[row]).ids, set(truth.ranking(row).ids)
+
+    check_not_shifted("the run", "the truth", lists())
     # The first query nearly always shows a shared id, and spares a search through all.
-    for row in np.flatnonzero(theirs != ABSENT)[:100].tolist():
-        if not set(truth.ranking(row).ids).isdisjoint(run.ranking(theirs[row]).ids):
-            return
+    if any(not members.isdisjoint(hits) for hits, members in lists()):
+        return
     members, hits = as_texts(truth.doc_ids), [i for i in as_texts(run.doc_ids) if i != EMPTY_ID]
     if set(members).isdisjoint(hits):
         raise _nothing_shared("document", members, hits)

@@ -144,6 +144,7 @@ def _unfit_scores(error: float | None, tolerance: float | None) -> str | None:
             f"the run's scores typically differ from the truth's by {100 * error:.3g}%, more than "
             f"half the tolerance of {100 * tolerance:.3g}%, so they are estimates or on another "
             f"scale. Check their `score_kind`, or send the hits' exact scores, which "
-            f"`semrecall truth --rescore` computes"
+            f"`semrecall truth --rescore` computes. Or else the ids name other documents than the "
+            f"truth's, as row numbers of the corpus would, and the other recalls are wrong too"
         )
     return None
