@@ -212,3 +212,13 @@ def test_importing_the_package_loads_no_heavy_library():
 def test_columns_of_unequal_length_are_refused(save):
     with pytest.raises(InvalidInputError, match="query 'q': it has 2 ids but 1 scores"):
         read_rankings(save("run.json", {"q": {"ids": ["a", "b"], "scores": [1]}}))
+
+
+@pytest.mark.parametrize(
+    ("column", "order"), [("cos_dist", "abc"), ("L2Distance_m", "abc"), ("distilbert", "cba")]
+)
+def test_a_chosen_column_holds_distances_if_its_name_says_so(save, column, order):
+    path = save("run.csv", f"qid,docid,{column}\n1,b,0.2\n1,c,0.3\n1,a,0.1\n")
+    with pytest.raises(InvalidInputError, match=r"`columns`. If lower is better.*`score_kind`"):
+        read_rankings(path)
+    assert read_rankings(path, columns={"score": column}).ranking(0).ids == list(order)

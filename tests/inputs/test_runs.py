@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -8,8 +9,10 @@ import pytest
 
 import semrecall
 from semrecall import InvalidInputError
+from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.run import Ranking
 from semrecall.inputs.runs import to_run
+from semrecall.inputs.texts import with_texts
 
 RNG = np.random.default_rng(0)
 SCORES = np.sort(RNG.uniform(0.8, 0.9, (12, 14)).astype(np.float32))[:, ::-1]
@@ -236,3 +239,48 @@ def test_euclidean_distances_of_long_vectors_do_not_pass_for_cosines():
     unit, long = (semrecall.metrics(TRUTH, (n * (2 - 2 * RUN[0]), RUN[1]), **kinds) for n in (1, 4))
     assert unit.tolerant_recall == EXPECTED.tolerant_recall
     assert (long.tolerant_recall.mean, long.recall) == (None, EXPECTED.recall)
+
+
+CHROMA = {"ids": RUN[1].astype(str).tolist(), "distances": (1 - RUN[0].astype(float)).tolist()}
+CHROMA_ROWS = list(enumerate(zip(*CHROMA.values(), strict=True)))
+UNASKED = {"documents": None, "metadatas": None, "included": ["distances"]}
+
+
+@pytest.mark.parametrize("saved", [False, True])
+@pytest.mark.parametrize(
+    "run",
+    [
+        CHROMA | UNASKED,
+        {q: {"ids": i, "distances": d} for q, (i, d) in CHROMA_ROWS},
+        {q: {"ids": [i], "distances": [d]} | UNASKED for q, (i, d) in CHROMA_ROWS},
+        *(
+            {
+                q: [dict(zip(keys, h, strict=True)) for h in zip(*r, strict=True)]
+                for q, r in CHROMA_ROWS
+            }
+            for keys in (("id", "distance"), ("doc_id", "_distance"))
+        ),
+    ],
+)
+def test_distances_are_read_under_that_name(run, saved, tmp_path):
+    if saved:
+        (tmp_path / "run.json").write_text(json.dumps(run))
+        run = tmp_path / "run.json"
+    assert to_run(run, "run").direction == -1
+    kinds = {"score_kind": "cosine_distance", "truth_score_kind": "similarity"}
+    found = semrecall.metrics(TRUTH, run, RELEVANT, **kinds)
+    assert found.tolerant_recall == EXPECTED.tolerant_recall
+    assert found.tolerant_recall.mean > found.recall.mean
+
+
+def test_chromas_rows_are_named_by_the_caller_and_its_ids_are_no_row_numbers(tmp_path):
+    result = {"ids": [["2", "1"]], "distances": None}
+    run = to_run(result, "run", None, ["q"], ["x", "y", "z"])
+    assert run.rankings() == {"q": Ranking(["2", "1"])}
+    (tmp_path / "corpus.tsv").write_text("1\tone\n2\ttwo\n3\tthree\n")
+    (query,) = with_texts([to_run(result, "run")], ["tea"], tmp_path / "corpus.tsv").queries
+    assert [candidate.text for candidate in query.candidates] == ["two", "one"]
+    with pytest.raises(InvalidInputError, match="under each query's id"):
+        run_from_hits("run", result)  # as over HTTP
+    with pytest.raises(InvalidInputError, match="'1': it has 1 ids but 0 scores"):
+        to_run({"ids": [["a"], ["b"]], "distances": [[0.1]]}, "run")

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from semrecall.core.arrays import Floats, Ints
-from semrecall.core.data.columns import plain
-from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.columns import names_distances, plain
+from semrecall.core.data.hits import chroma_rows, run_from_hits
 from semrecall.core.data.ids import EMPTY_ID, to_query_ids
 from semrecall.core.data.order import (
     by_rank,
@@ -47,11 +47,16 @@ class _JsonRun(NamedTuple):
 
     hits: dict[str, Any]
     score_kind: ScoreKind | None
+    numbered: bool = False
 
 
 def _json(file: InputFile) -> Iterable[InputTable] | _JsonRun:
     document = Document(file)
     first = document.first.value
+    if rows := chroma_rows(first):
+        if len(list(document)) > 1:
+            raise file.error("it has several of Chroma's results; put each under its query's id")
+        return _JsonRun(rows, None, numbered=True)
     if rank_llm.fits(document):
         lists = rank_llm.rankings(document)
     elif any(holds_lists(key) and isinstance(first[key], list) for key in first):
@@ -115,7 +120,7 @@ def read_rankings(
     kind = score_kind or stated or fallback_kind
     if isinstance(found, Run):
         return replace(found, score_kind=kind)
-    return run_from_hits(str(path), found.hits, kind)
+    return replace(run_from_hits(str(path), found.hits, kind), numbered=found.numbered)
 
 
 def from_table(
@@ -140,7 +145,7 @@ def _from_lists(table: InputTable, ids: str, scores: Sequence[str], kind: ScoreK
     given = frame[scores[0]].to_list() if scores else [None] * frame.height
     lists = map(Ranking, (found or [] for found in frame[ids].to_list()), given)
     run = run_from_hits(name, dict(zip(query_ids, lists, strict=True)), kind)
-    return replace(run, numbered=not key, has_distances=any(map(_names_distances, scores[:1])))
+    return replace(run, numbered=not key, has_distances=any(map(names_distances, scores[:1])))
 
 
 def order(
@@ -163,7 +168,7 @@ def order(
     if column and not table.blank(column).all():
         scores = table.numbers(column, "score", doc_ids == EMPTY_ID).to_numpy()[lines]
         with blaming(name):
-            run = replace(run.with_scores(scores), has_distances=_names_distances(column))
+            run = replace(run.with_scores(scores), has_distances=names_distances(column))
         # The column's name outweighs a guess. Milvus calls similarities so, but they come in order.
         if run.has_distances and not score_kind and run.direction == 1 and ranks is None:
             run = replace(run, score_kind=None) if not is_by_score(run) else run
@@ -185,10 +190,6 @@ def order(
         )
         run = replace(run, notes=[note])
     return run.take(moves), lines[rows[moves]]
-
-
-def _names_distances(column: str) -> bool:
-    return plain(column).startswith("dist") or plain(column).endswith("distance")
 
 
 def _ranks(table: InputTable) -> Floats | None:
@@ -214,8 +215,9 @@ def _other_score(table: InputTable, query_ids: pl.Series, used: Sequence[str]) -
         if pl.DataFrame({"query": query_ids, "number": numbers}).n_unique() > query_ids.n_unique():
             raise table.file.error(
                 f"it has no column rank or score, but {name!r} could hold the order. Rename it to "
-                f"one of those, or remove it to go by the order of the rows. For a file, `columns` "
-                f"can choose it as the score, or leave the score empty"
+                f"one of those, or choose it as the score with `columns`. If lower is better, also "
+                f"state its `score_kind`. To go by the order of the rows, remove it, or leave the "
+                f"score empty with `columns`"
             )
     return None
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall import formats
-from semrecall.core.data.hits import run_from_hits
+from semrecall.core.data.hits import chroma_rows, run_from_hits
 from semrecall.core.data.ids import to_ids
 from semrecall.core.data.run import Ranking, Run
 from semrecall.core.data.scores import ScoreKind
@@ -52,11 +52,9 @@ def to_run(
     if not run.numbered or (query_ids is None and doc_ids is None):
         return run
     with blaming(run.name):
-        names = (
-            row_names(query_ids, len(run.query_ids)),
-            None if doc_ids is None else to_ids(doc_ids),
-        )
-    return replace(run.with_ids(*names), numbered=query_ids is None)
+        queries = row_names(query_ids, len(run.query_ids))
+        documents = None if doc_ids is None else to_ids(doc_ids)
+    return replace(run.with_ids(queries, documents), numbered=query_ids is None)
 
 
 def _in_memory(data: Any, name: str, kind: ScoreKind | None) -> Run:
@@ -68,8 +66,9 @@ def _in_memory(data: Any, name: str, kind: ScoreKind | None) -> Run:
                 "scores and ids must be two arrays of queries × ranks, as FAISS returns them, and "
                 "not lists or single rows"
             )
-        hits = each_query(by_query(data, None), _without_arrays)
-    return replace(run_from_hits(name, hits, kind), numbered=is_positional(data))
+        rows = chroma_rows(data)
+        hits = rows or each_query(by_query(data, None), _without_arrays)
+    return replace(run_from_hits(name, hits, kind), numbered=bool(rows) or is_positional(data))
 
 
 def _without_arrays(hits: Any) -> Any:

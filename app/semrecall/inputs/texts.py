@@ -8,6 +8,7 @@ from typing import Any
 from semrecall import formats
 from semrecall.core.data.candidates import Fields
 from semrecall.core.data.columns import for_corpus, for_queries, matches
+from semrecall.core.data.ids import are_integers
 from semrecall.core.data.records import keys_of, to_fields, to_tags
 from semrecall.core.data.run import Run
 from semrecall.core.data.values import blaming, each_query
@@ -47,7 +48,7 @@ def with_texts(
     def documents(wanted: Collection[str]) -> Iterator[Candidate]:
         if not is_path(corpus):
             return _look_up(corpus, wanted, fields)
-        if not by_row:
+        if not (by_row and any(are_integers(run.doc_ids) for run in runs)):
             return read(str(corpus), only=wanted)
         numbered = enumerate(read(str(corpus)))
         return (replace(found, id=str(row)) for row, found in numbered if str(row) in wanted)

@@ -51,6 +51,11 @@ def is_field(name: str) -> bool:
     return plain(name).removeprefix("product") in _FIELDS
 
 
+def names_distances(name: str) -> bool:
+    """As `cos_dist` does, and `distilbert` does not."""
+    return bool(re.search("distance|dists?(?![a-z])", name.casefold()))
+
+
 def matches(role: str, names: Iterable[str], chosen: Mapping[str, str] = {}) -> list[str]:
     """The columns with the best claim to a role, in their own order."""
     if role in chosen:
