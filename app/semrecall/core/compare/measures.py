@@ -41,7 +41,7 @@ def classic_measures(
     judged = dict(sorted(qrels.to_dict().items()))
     ranked, led_by_self = _rank(run, judged, drop_self_hits)
     listed = sum(sum(map(judged[q].__contains__, hits)) for q, hits in ranked.items())
-    lists = ((reversed(ranked[q]), judged[q]) for q in judged if q in ranked)
+    lists = (([*ranked[q]][::-1], judged[q]) for q in judged if q in ranked)
     check_not_shifted("the run", "the labels", lists)
     _check(judged, run, ranked, listed)
     for grades in judged.values() if qrels.grades.min() < 0 else ():

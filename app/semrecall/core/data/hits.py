@@ -67,7 +67,7 @@ def chroma_rows(result: object) -> dict[str, Any] | None:
         return None
     distances = [None] * len(ids) if distances is None else to_list(distances)
     # A row that only one of the two has then fails as a query whose lengths differ.
-    rows = zip_longest(ids, distances, fillvalue=[])
+    rows = zip_longest(ids, distances, fillvalue=list[Any]())
     return {str(row): {"ids": i, "distances": d} for row, (i, d) in enumerate(rows)}
 
 
