@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from semrecall.functions import compare as compare
     from semrecall.functions import evaluate as evaluate
     from semrecall.functions import metrics as metrics
+
+    __version__: str
 else:
     _HOMES = {
         "Agreement": "core.agreement.results",
@@ -61,6 +63,8 @@ else:
     __all__ = [*_HOMES]
 
     def __getattr__(name):
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

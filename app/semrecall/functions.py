@@ -9,6 +9,7 @@ from semrecall.core.compare.differences import compare_recalls
 from semrecall.core.compare.measure_names import DEFAULT_MEASURES
 from semrecall.core.compare.measures import classic_measures
 from semrecall.core.compare.results import Comparison, Measures
+from semrecall.core.data.ids import query_note
 from semrecall.core.data.order import checked_truth
 from semrecall.core.data.run import Run
 from semrecall.core.data.scores import ScoreKind
@@ -50,7 +51,8 @@ def metrics(
     """
     rows = query_ids, doc_ids
     exact = _to_truth(truth, relevant, truth_score_kind, score_kind, *rows)
-    return evaluate_recalls(
+    groups = to_groups(tags, exact.query_ids)
+    result = evaluate_recalls(
         exact,
         to_run(run, "run", score_kind, *rows, fallback_kind=exact.score_kind),
         to_relevance(exact, relevant, relevant_from, scale, query_ids),
@@ -58,8 +60,12 @@ def metrics(
         tolerance=tolerance,
         per_query=per_query,
         analysis=analysis,
-        tags=to_groups(tags),
+        tags=groups,
     )
+    if groups:
+        stray = sorted(groups.keys() - set(exact.query_ids))
+        result.notes.extend(query_note("Keys of `tags` that are no query of the truth", stray))
+    return result
 
 
 def compare(
@@ -154,4 +160,4 @@ def agreement(
         raise InvalidInputError("agreement needs a dictionary with two or more raters' labels")
     raters = to_raters({str(name): found for name, found in labels.items()}, scale)
     votes = to_votes(raters, relevant_from, [humans] if isinstance(humans, str) else humans)
-    return agreeing.agreement(votes, tags=to_groups(tags))
+    return agreeing.agreement(votes, tags=to_groups(tags, votes.query_ids))

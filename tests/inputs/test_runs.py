@@ -284,3 +284,12 @@ def test_chromas_rows_are_named_by_the_caller_and_its_ids_are_no_row_numbers(tmp
         run_from_hits("run", result)  # as over HTTP
     with pytest.raises(InvalidInputError, match="'1': it has 1 ids but 0 scores"):
         to_run({"ids": [["a"], ["b"]], "distances": [[0.1]]}, "run")
+
+
+def test_tags_that_cannot_group_the_queries_are_not_passed_over():
+    with pytest.raises(InvalidInputError, match="tags: query '0': give the one value"):
+        semrecall.metrics(TRUTH, RUN, tags={0: {"topic": "tea"}})
+    with pytest.raises(InvalidInputError, match="tags: no key is a query's id"):
+        semrecall.metrics(TRUTH, RUN, tags={"q0": "tea"})
+    notes = semrecall.metrics(TRUTH, RUN, tags=dict.fromkeys(range(1, 13), "tea")).notes
+    assert "no query of the truth: 1 ('12')" in notes[-1]

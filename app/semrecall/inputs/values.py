@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeGuard
 from numpy.typing import NDArray
 
 from semrecall.core.data.ids import to_query_ids
-from semrecall.core.data.values import blaming, is_array, to_list
+from semrecall.core.data.values import blaming, each_query, is_array, to_list
 from semrecall.core.errors import InvalidInputError
 
 
@@ -65,11 +65,22 @@ def by_query(data: Any, query_ids: QueryIds) -> dict[str, Any]:
     return dict(zip(to_query_ids([q for q, _ in items]), (v for _, v in items), strict=True))
 
 
-def to_groups(tags: Mapping[Any, Any] | None) -> dict[str, str] | None:
+def to_groups(tags: Mapping[Any, Any] | None, query_ids: Sequence[str]) -> dict[str, str] | None:
     if tags is None:
         return None
     with blaming("tags"):
         if not hasattr(tags, "items"):
             raise InvalidInputError("expected a dictionary from query ids to groups")
-        values = by_query(tags, None)
+        values = each_query(by_query(tags, None), _group)
+        if values and query_ids and values.keys().isdisjoint(query_ids):
+            raise InvalidInputError(
+                f"no key is a query's id: they look like {next(iter(values))!r}, and the ids like "
+                f"{query_ids[0]!r}"
+            )
     return {q: str(tag) for q, tag in values.items() if tag is not None and tag == tag}
+
+
+def _group(tag: object) -> object:
+    if isinstance(tag, Mapping | list | set):
+        raise InvalidInputError(f"give the one value to group by, not {tag!r:.60}")
+    return tag
