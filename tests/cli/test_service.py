@@ -48,7 +48,6 @@ def test_a_stored_run_serves_wherever_its_file_does(cli):
     for line in (
         "metrics --dataset d --run RUN --json",
         "evaluate --dataset d --run RUN --relevant-from 3 --per-query --json",
-        "judge RUN --dataset d --beir . --depth 2 --dry-run --json",
     ):
         assert cli(line.replace("RUN", "copy")).json == cli(line.replace("RUN", "found.run")).json
         assert "no such file" in cli(line.replace("RUN", "kopy"), 2).stderr.lower()

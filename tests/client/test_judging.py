@@ -189,7 +189,7 @@ def test_errors_carry_the_servers_detail(serve, monkeypatch):
         assert client.dataset(odd).name == odd
         with pytest.raises(semrecall.NotFoundError, match="'nope'"):
             client.agreement("nope")
-        with pytest.raises(semrecall.ConflictError, match="score_kind 'l2'"):
+        with pytest.raises(semrecall.ConflictError, match="score kind 'l2'"):
             client.judge(queries(1, 1), dataset=odd, score_kind="similarity")
         with pytest.raises(semrecall.InvalidInputError, match="max_cost: no such field"):
             client.judge(queries(1, 1), max_cost=1)

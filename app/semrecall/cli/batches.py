@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from semrecall.cli import options as o
-from semrecall.cli.inputs import RunFiles
+from semrecall.cli.inputs import RunFiles, names_stored_run
 from semrecall.cli.options import flag, only_with, option
 from semrecall.cli.output import show
 from semrecall.cli.service import Service, ServiceWithJudges
@@ -22,9 +22,7 @@ def judge(
     *,
     paths: Annotated[
         list[Path],
-        typer.Argument(
-            metavar="FILE", help="Candidates with texts; or runs, or their names in --dataset."
-        ),
+        typer.Argument(metavar="FILE", help="Candidates with texts, or runs."),
     ],
     dataset: Annotated[o.Text, option("NAME", "Store them in this dataset, not in a new one.")],
     depth: Annotated[int | None, option("N", "Take only the top N of each list.", min=1)],
@@ -57,8 +55,10 @@ def judge(
           --queries topics.tsv --corpus passages.tsv --max-cost-usd 5
     """
     only_with(not (no_judges or ids_only), "a batch that has judges", judge=service.judge)
-    files.fetch_stored(service, dataset, *paths)
-    if ids_only:
+    candidates: object
+    if dataset and (names := [path for path in map(str, paths) if names_stored_run(path)]):
+        candidates = names[0]  # for the client to refuse
+    elif ids_only:
         candidates = files.bare_candidates(paths, depth)
     else:
         candidates = files.candidates(paths, depth, field or (), skip_dangling)
@@ -81,7 +81,7 @@ def judge(
             return
         batch = client.judge(candidates, wait=not no_wait, **settings)
     show(batch, as_json)
-    service.finish(batch)
+    service.finish(batch, printed=not as_json)
 
 
 def batches(
@@ -106,7 +106,7 @@ def batches(
             return
         show(batch := client.batch(ids, wait=wait), as_json)
     if wait:
-        service.finish(batch)
+        service.finish(batch, printed=not as_json)
 
 
 def resume(
@@ -129,7 +129,7 @@ def resume(
     with service.client(no_wait) as client:
         batch = client.resume(ids, accept_model=accept_model, wait=not no_wait, **vars(caps))
     show(batch, as_json)
-    service.finish(batch)
+    service.finish(batch, printed=not as_json)
 
 
 def cancel(ids: Annotated[list[str], _IDS], service: Service, as_json: o.AsJson) -> None:

@@ -34,6 +34,12 @@ def score_kind_of(given: str | None) -> "ScoreKind | None":
     return kind
 
 
+def names_stored_run(given: str) -> bool:
+    from semrecall.client.scoring import is_stored
+
+    return is_stored(given) and "::" not in given
+
+
 @dataclass
 class Files:
     heading = "Reading files"
@@ -84,10 +90,8 @@ class RunFiles(TextFiles):
 
     def fetch_stored(self, service: Service, dataset: str | None, *given: Path | str) -> None:
         """From now on, reads those that name no file as runs that are stored in the dataset."""
-        from semrecall.client.scoring import is_stored
-
         for name in map(str, given):
-            if dataset and is_stored(name) and "::" not in name:
+            if dataset and names_stored_run(name):
                 with service.client() as client, suppress(NotFoundError):
                     self._stored[name] = client.run(dataset, name)
 
@@ -99,7 +103,7 @@ class RunFiles(TextFiles):
 
     def read(self, path: Path | str) -> "Run":
         if str(path) in self._stored:
-            return self._stored[str(path)]
+            return self._stored[str(path)].assuming(self.kind)
         file, _, part = str(path).rpartition("::")
         more: dict[str, Any] = {}
         if file and not Path(path).exists():
@@ -123,9 +127,7 @@ class RunFiles(TextFiles):
 
     def run(self, given: str) -> "Run | str":
         """A file if there is one, and otherwise the name of a stored run."""
-        from semrecall.client.scoring import is_stored
-
-        return given if is_stored(given) and "::" not in given else self.rankings(given)
+        return given if names_stored_run(given) else self.rankings(given)
 
     def candidates(
         self,
@@ -156,7 +158,14 @@ class RunFiles(TextFiles):
         )
 
     def bare_candidates(self, paths: Sequence[Path], depth: int | None) -> "CandidatesFile":
-        return formats.join([self.rankings(path) for path in paths], depth=depth)
+        """The queries keep their tags, but not their texts."""
+        tagged = None
+        runs = [self.rankings(path) for path in paths]
+        if self.queries:
+            found = formats.read_queries(self.queries, columns=for_queries(self.text_columns))
+            tagged = {query_id: formats.Query() for run in runs for query_id in run.query_ids}
+            tagged |= {query_id: formats.Query(tags=q.tags) for query_id, q in found.items()}
+        return formats.join(runs, tagged, depth=depth)
 
     @cached_property
     def _ids(self) -> tuple[list[str], list[str] | None]:

@@ -176,9 +176,8 @@ def _on_dataset(
             return estimate
         result = client.metrics(name, found, judge_missing=buying.judge_missing, **keywords)
         if saving.save_as:
-            client.save_run(
-                name, saving.save_as, found, revision=result.revision, **saving.keywords
-            )
+            saving.keywords |= {"revision": result.revision, "score_kind": files.kind}
+            client.save_run(name, saving.save_as, found, **saving.keywords)
         return result
 
 
@@ -236,6 +235,7 @@ def evaluate(
     *,
     run: RunName,
     dataset: Annotated[o.Text, option("NAME", "Take the labels of this dataset.")],
+    revision: o.Revision,
     measure: Annotated[o.Texts, option("NAME...", "Such as nDCG@10, as ir-measures names them.")],
     more: Annotated[o.Texts, typer.Argument(metavar="MEASURE", hidden=True)],
     drop_self_hits: Annotated[
@@ -255,15 +255,16 @@ def evaluate(
       semrecall evaluate --dataset pool --run bm25.run --json
     """
     o.one_of(qrels=labels.qrels, dataset=dataset)
+    only_with(dataset, "--dataset", revision=revision)
     measures = [*(measure or ()), *(more or ())] or DEFAULT_MEASURES
     keywords: dict[str, Any] = {"per_query": per_query, "drop_self_hits": drop_self_hits}
     keywords["relevant_from"] = labels.relevant_from
     if dataset:
         with service.client() as client:
             files.kind = files.kind or client.dataset(dataset).score_kind
-            result = client.evaluate(
-                dataset, files.run(run), measures, source=labels.source, **keywords
-            )
+            found = files.run(run)
+            keywords |= {"source": labels.source, "score_kind": files.kind, "revision": revision}
+            result = client.evaluate(dataset, found, measures, **keywords)
     else:
         qrels = labels.read(files)
         assert qrels is not None

@@ -1,5 +1,6 @@
 """A command's use of the service, and how to go on with a batch that it leaves unfinished."""
 
+import logging
 import os
 import shlex
 import signal
@@ -43,6 +44,9 @@ class Service:
             raise InvalidInputError("--no-wait needs a server (--url), which goes on after we exit")
         # A job runner stops a step with SIGTERM.
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # A command prints a pause's reason with its result.
+        pauses = logging.getLogger("semrecall.client.batches")
+        pauses.disabled = True
         try:
             yield client
         except typer.Exit:
@@ -54,13 +58,14 @@ class Service:
                 raise typer.Exit(Exit.INTERRUPTED) from None
             raise
         finally:
+            pauses.disabled = False
             try:
                 client.close()
             except KeyboardInterrupt:
                 os._exit(Exit.INTERRUPTED)
             signal.signal(signal.SIGTERM, before)
 
-    def finish(self, batch: "Batch | None") -> None:
+    def finish(self, batch: "Batch | None", printed: bool = False) -> None:
         """Exits unless the batch is done, or on its way at a server."""
         if batch is None or batch.status == "done":
             return
@@ -76,7 +81,7 @@ class Service:
         }
         resume = " ".join([self._command("resume", ids), *(fixes[c] for c in fixes if c in codes)])
         failures = batch.failures or ()
-        if failures:
+        if failures and not printed:
             say(f"Failed labels: {batch.labels.failed:,}")
             say(*(f"  {it.labels:,} from {it.judge}, {it.error}: {it.detail}" for it in failures))
         if batch.status == "paused":

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, Literal, Self, Unpack
 from uuid import UUID, uuid4
@@ -11,7 +12,16 @@ from semrecall import formats
 from semrecall.client.batches import Batches, BatchIds, open_ids
 from semrecall.client.cache import send_cache, write_cache
 from semrecall.client.connection import Connection, check_for_server, in_process, remote
-from semrecall.client.labels import import_labels, pick_rater, raters_of, read_grades, read_texts
+from semrecall.client.labels import (
+    NOT_IN_PANEL,
+    import_labels,
+    left_out,
+    pick_rater,
+    raters_of,
+    read_grades,
+    read_texts,
+    read_unmatched,
+)
 from semrecall.client.parts import Batch
 from semrecall.client.scoring import (
     MetricsOptions,
@@ -27,7 +37,7 @@ from semrecall.core.compare.results import Measures
 from semrecall.core.data.hits import run_from_hits
 from semrecall.core.data.run import Run, check_rows_cover
 from semrecall.core.data.scores import ScoreKind
-from semrecall.core.errors import InvalidInputError
+from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.core.recall.tolerant import Tolerance
 from semrecall.formats.io.files import StrPath
 from semrecall.functions import evaluate
@@ -142,6 +152,15 @@ class AsyncClient:
     async def _prepare(
         self, candidates: object, queries: object, corpus: object, options: BatchOptions
     ) -> Upload:
+        name = candidates.name if isinstance(candidates, Run) else candidates
+        if (dataset := options.get("dataset")) and is_stored(name):
+            with suppress(NotFoundError):
+                if any(run.name == name for run in await self.runs(dataset)):
+                    raise InvalidInputError(
+                        f"{name!r} is a stored run of dataset {dataset!r}, and would replace the "
+                        f"exact results that it is scored against. Score it with `metrics`; to "
+                        f"label its hits, judge the original results in another dataset"
+                    )
         chosen: Any = {"judges": self.judges} if options.get("judges") is None else {}
         return await asyncio.to_thread(
             prepare, candidates, queries, corpus, options | chosen, self._connection.warn
@@ -240,13 +259,16 @@ class AsyncClient:
         score_kind: ScoreKind | None = None,
         drop_self_hits: bool = False,
         per_query: bool = False,
+        revision: int | None = None,
         query_ids: QueryIds = None,
         doc_ids: QueryIds = None,
     ) -> Measures:
         """`semrecall.evaluate` with the panel's grades, or one source's, as the qrels."""
-        summary, run = await self.dataset(dataset), await self._fetched(dataset, run)
-        grades = await read_grades(self._connection, summary, summary.revision)
-        qrels = pick_rater(raters_of(summary, grades), source)
+        summary, (run, own) = await self.dataset(dataset), await self._fetched(dataset, run)
+        revision = revision or own or summary.revision
+        grades = await read_grades(self._connection, summary, revision)
+        unmatched = await read_unmatched(self._wire, summary, revision)
+        qrels = pick_rater(raters_of(summary, grades, unmatched), source)
         if not len(qrels):
             raise InvalidInputError(f"dataset {dataset!r} has no grades from {qrels.name!r} yet")
 
@@ -264,7 +286,10 @@ class AsyncClient:
                 per_query=per_query,
             )
 
-        return await asyncio.to_thread(measure)
+        result = await asyncio.to_thread(measure)
+        if qrels.name == formats.PANEL:
+            result.notes.extend(left_out(unmatched, NOT_IN_PANEL))
+        return result
 
     async def agreement(
         self, dataset: str, *, group_by: str | None = None, revision: int | None = None
@@ -309,9 +334,9 @@ class AsyncClient:
     ) -> RunSummary:
         """Keep a run with its index's settings and cost, to score or compare it by name."""
         path = dataset_path(dataset, "runs", name)
-        options: dict[str, Any] = {"score_kind": score_kind, "revision": revision}
+        run, own = await self._fetched(dataset, run)
+        options: dict[str, Any] = {"score_kind": score_kind, "revision": revision or own}
         options |= {"query_ids": query_ids, "doc_ids": doc_ids}
-        run = await self._fetched(dataset, run)
         request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         await request.check_rows()
         body = request.body | {"params": params, "cost": cost}
@@ -319,12 +344,17 @@ class AsyncClient:
 
     async def run(self, dataset: str, name: str) -> Run:
         """A stored run's hits, in a form that serves wherever a run does."""
-        reply = await self._wire.send("GET", dataset_path(dataset, "runs", name))
-        return await asyncio.to_thread(run_from_hits, name, reply["run"], reply["score_kind"])
+        return (await self._stored(dataset, name))[0]
 
-    async def _fetched(self, dataset: str, run: RunLike) -> RunLike:
+    async def _stored(self, dataset: str, name: str) -> tuple[Run, int]:
+        reply = await self._wire.send("GET", dataset_path(dataset, "runs", name))
+        run = await asyncio.to_thread(run_from_hits, name, reply["run"], reply["score_kind"])
+        return run, reply["revision"]
+
+    async def _fetched(self, dataset: str, run: RunLike) -> tuple[RunLike, int | None]:
+        """With its revision, if it is a stored one."""
         with or_a_file():
-            return await self.run(dataset, str(run)) if is_stored(run) else run
+            return await self._stored(dataset, str(run)) if is_stored(run) else (run, None)
 
     async def runs(self, dataset: str) -> Listing[RunSummary]:
         return await self._wire.listing(RunSummary, dataset_path(dataset, "runs"))
@@ -394,11 +424,22 @@ class AsyncClient:
 
         summary = await self.dataset(dataset)
         revision = revision or summary.revision
-        sources = raters_of(summary, await read_grades(self._connection, summary, revision))
+        grades = await read_grades(self._connection, summary, revision)
+        unmatched = await read_unmatched(self._wire, summary, revision)
+        notes = []
+        if not all_sources:
+            notes = left_out(unmatched, NOT_IN_PANEL) if source in (None, formats.PANEL) else []
+            unmatched = [item for item in unmatched if item["source"] == source]
         texts = None
         if format in WRITERS and WRITERS[format].needs_queries:
             texts, _ = await read_texts(self._connection, dataset, False, revision)
+            textless = [item for item in unmatched if item["query_id"] not in texts]
+            notes += left_out(textless, "the dataset lacks their query's text")
+            unmatched = [item for item in unmatched if item["query_id"] in texts]
+        sources = raters_of(summary, grades, unmatched)
         chosen = sources if all_sources else pick_rater(sources, source)
+        for note in notes:
+            self._connection.warn(note)
         return await asyncio.to_thread(
             formats.write_labels, target, format, chosen, queries=texts, name=dataset, index=index
         )

@@ -1,23 +1,27 @@
 """Submitting batches, finding them by id, and following them until they end or need their owner."""
 
+import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from uuid import UUID
 
 from semrecall.client.connection import Connection
 from semrecall.client.parts import Batch, Item, body_of, total_estimate
 from semrecall.client.upload import Upload
-from semrecall.client.wire import parse
-from semrecall.core.errors import InvalidInputError
-from semrecall.core.wording import dollars
+from semrecall.client.wire import dataset_path, parse
+from semrecall.core.advice import reword
+from semrecall.core.errors import InvalidInputError, NotFoundError
+from semrecall.core.wording import dollars, visible
 from semrecall.render.replies import spending
 from semrecall.schemas import batches
-from semrecall.schemas.batches import BatchEstimate, describe_caps
+from semrecall.schemas.batches import BatchEstimate, describe_caps, describe_replaced
 
 BatchIds = batches.Batch | UUID | str | Iterable[UUID | str]
 """A batch, its id or the first characters of that, or the ids of all the parts of a split input."""
+
+_log = logging.getLogger(__name__)
 
 
 class Batches:
@@ -31,9 +35,13 @@ class Batches:
     async def submit(self, upload: Upload, key: str) -> list[Batch]:
         """A batch for each part."""
         unchecked = len(upload.queries)
-        if upload.settings.get("strategy") != "on_demand" and self.connection.display.shown:
-            self.announce(await self.estimate(upload))
-            unchecked = 0
+        announced = upload.settings.get("strategy") != "on_demand" and self.connection.display.shown
+        if announced or await self._may_replace(upload):
+            found, unchecked = await self.estimate(upload), 0
+            if announced:
+                self.announce(found)
+            if found.replaced:
+                self.connection.warn(describe_replaced(found))
 
         sent: list[Batch] = []
 
@@ -58,6 +66,12 @@ class Batches:
         async with self.paused_if_interrupted(sent):
             await self.connection.splitter.send(upload.items(), send)
         return sent
+
+    async def _may_replace(self, upload: Upload) -> bool:
+        if name := upload.settings.get("dataset"):
+            with suppress(NotFoundError):
+                return not (await self.connection.wire.send("GET", dataset_path(name)))["pool"]
+        return False
 
     async def estimate(
         self, upload: Upload, start: int = 0, end: int | None = None
@@ -127,7 +141,12 @@ class Batches:
     ) -> Batch:
         if self.connection.embedded and open_ids(parts):
             await self.connection.embedded.work()
-        return await self.follow(parts, remark) if wait else Batch.of(parts)
+        batch = await self.follow(parts, remark) if wait else Batch.of(parts)
+        if batch.reason:
+            _log.warning(
+                "Batch %s is paused. %s", batch.id, visible(reword(batch.reason, "python"))
+            )
+        return batch
 
     async def follow(
         self, parts: list[Batch], remark: Callable[[], Awaitable[str]] | None = None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from semrecall import formats
 from semrecall.client.connection import Connection
 from semrecall.client.parts import Item, body_of, total
-from semrecall.client.wire import dataset_path
+from semrecall.client.wire import Wire, dataset_path
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.inputs.labels import to_qrels
@@ -21,6 +21,8 @@ from semrecall.schemas.values import Listing
 
 if TYPE_CHECKING:
     from semrecall.formats import LabelsFile
+
+NOT_IN_PANEL = "the panel's grades cover only candidates; a `source` has all of its own"
 
 
 async def import_labels(
@@ -73,7 +75,17 @@ async def read_texts(
     return queries, documents if documents_too else None
 
 
-def raters_of(summary: DatasetSummary, grades: list[Any]) -> list[Qrels]:
+async def read_unmatched(wire: Wire, summary: DatasetSummary, revision: int) -> list[Any]:
+    path = dataset_path(summary.name, "unmatched")
+    return (await wire.send("GET", path, revision=revision))["items"] if summary.sources else []
+
+
+def left_out(unmatched: Sequence[Any], cause: str) -> list[str]:
+    count = sum(len(item["grades"]) for item in unmatched)
+    return [f"{count:,} imported labels are left out, because {cause}."] if count else []
+
+
+def raters_of(summary: DatasetSummary, grades: list[Any], unmatched: list[Any]) -> list[Qrels]:
     judged = [formats.PANEL, *summary.judges]
     sources, rubric = summary.sources.items(), summary.rubric
     return formats.sources_from_grades(
@@ -82,6 +94,7 @@ def raters_of(summary: DatasetSummary, grades: list[Any]) -> list[Qrels]:
         scales=dict.fromkeys(judged, rubric.scale) | {n: tuple(s.scale) for n, s in sources},
         relevant_from=dict.fromkeys(judged, rubric.relevant_from)
         | {name: found.relevant_from for name, found in sources},
+        unmatched=unmatched,
     )
 
 

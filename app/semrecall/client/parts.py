@@ -106,7 +106,7 @@ class Batch(batches.Batch):
 
 
 def total_estimate(parts: Sequence[BatchEstimate]) -> BatchEstimate:
-    sums = _sums(parts, "labels", *(field.name for field in fields(batches.Spending)))
+    sums = _sums(parts, "labels", "replaced", *(field.name for field in fields(batches.Spending)))
     return replace(parts[0], judges=_by_judge(parts), **sums)
 
 

@@ -40,7 +40,7 @@ class LabelsFile:
             if source.name == (name or PANEL):
                 return source
         names = ", ".join(source.name for source in self.sources)
-        raise InvalidInputError(f"{self.name}: choose one of its sources: {names}")
+        raise InvalidInputError(f"{self.name}: choose one of its sources with `source`: {names}")
 
     def with_ids(
         self, queries: Mapping[str, str], documents: Mapping[str, str] | None = None
@@ -133,18 +133,27 @@ def sources_from_grades(
     *,
     scales: Mapping[str, Sequence[int]] | None = None,
     relevant_from: Mapping[str, int] | None = None,
+    unmatched: Sequence[Mapping[str, Any]] = (),
 ) -> list[Qrels]:
     """The panel's source and then each rater's, from GET /v1/datasets/{name}/grades.
 
     The mappings are by name. A rater that `kinds` lacks is a model.
-    The panel's label is human where a person gave one.
+    The panel's label is human where a person gave one. `unmatched` is from .../unmatched.
     """
 
     def column(lists: Iterable[list[Any]], dtype: type[pl.DataType]) -> pl.Series:
         return pl.Series(list(chain.from_iterable(lists)), dtype=dtype)
 
+    def pairs_of(lists: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+        query_ids = column(([q["query_id"]] * len(q["doc_ids"]) for q in lists), pl.String)
+        doc_ids = column((q["doc_ids"] for q in lists), pl.String)
+        return pl.DataFrame({"query_id": query_ids, "doc_id": doc_ids})
+
     def source(name: str, grades: Iterable[list[int | None]], kind: pl.Expr) -> Qrels:
-        rows = pairs.with_columns(grade=column(grades, pl.Int64), kind=kind).drop_nulls("grade")
+        more = [q for q in unmatched if q["source"] == name and name != PANEL]
+        listed = pl.concat([pairs, pairs_of(more)])
+        grades = chain(grades, (q["grades"] for q in more))
+        rows = listed.with_columns(grade=column(grades, pl.Int64), kind=kind).drop_nulls("grade")
         scale, given = (scales or {}).get(name), rows["grade"].to_numpy()
         return Qrels(
             name,
@@ -154,16 +163,11 @@ def sources_from_grades(
             bool(scale),
             (relevant_from or {}).get(name),
             # Nobody expects a label from people for every pair.
-            0 if name != PANEL and kinds.get(name) == "human" else pairs.height - rows.height,
+            0 if name != PANEL and kinds.get(name) == "human" else listed.height - rows.height,
             rows["kind"],
         )
 
-    pairs = pl.DataFrame(
-        {
-            "query_id": column(([q["query_id"]] * len(q["doc_ids"]) for q in queries), pl.String),
-            "doc_id": column((q["doc_ids"] for q in queries), pl.String),
-        }
-    )
+    pairs = pairs_of(queries)
     by_human = pl.when(column((q["by_human"] for q in queries), pl.Boolean))
     kind = by_human.then(pl.lit("human")).otherwise(pl.lit("model"))
     sources = [source(PANEL, (q["grades"] for q in queries), kind)]

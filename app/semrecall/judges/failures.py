@@ -27,6 +27,9 @@ Code = Literal[
     "bad_parameter",
 ]
 
+_NEW_PANEL = 'set the panel anew with `PATCH /v1/datasets/{name} {"panel": ...}` and judge again.'
+ANOTHER_JUDGE = f"makes another judge, whose labels are all bought afresh: then {_NEW_PANEL}"
+
 FAILURES: dict[Code, tuple[Remedy, str]] = {
     "rate_limited": (
         Remedy.RETRY,
@@ -53,17 +56,18 @@ FAILURES: dict[Code, tuple[Remedy, str]] = {
     ),
     "refused": (
         Remedy.FAIL_PAIR,
-        "The model or a content filter declined this pair. Use another judge for it.",
+        "The model or a content filter declined this pair. Its vote stays open while it is on the "
+        f"panel, so import a person's label, or leave this judge out: {_NEW_PANEL}",
     ),
     "cut_off": (
         Remedy.FAIL_PAIR,
         "The reply reached the output cap, which includes thinking. Raise max_output_tokens, or "
-        "turn thinking down in params.",
+        f"turn thinking down in params, which {ANOTHER_JUDGE}",
     ),
     "too_long": (
         Remedy.FAIL_PAIR,
-        "The pair and the output cap exceed what the model takes. Lower max_output_tokens or "
-        "max_passage_chars, or give the server a longer context.",
+        "The pair and the output cap exceed what the model takes. Lower max_output_tokens, or give "
+        f"the server a longer context. A lower max_passage_chars {ANOTHER_JUDGE}",
     ),
     "rejected": (
         Remedy.FAIL_PAIR,

@@ -1,16 +1,24 @@
 """How the service's replies look as tables."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from semrecall.core.advice import reword
 from semrecall.core.result import Result
 from semrecall.core.wording import dollars, listing, percent
 from semrecall.render.agreement import agreement_tables
 from semrecall.render.review import accuracy_table, judge_error_table
 from semrecall.render.runs import comparison_tables, metrics_tables
 from semrecall.render.table import Cell, Null, Table, first_of, number
-from semrecall.schemas.batches import Batch, BatchEstimate, Spending, describe_caps
+from semrecall.schemas.batches import (
+    Batch,
+    BatchEstimate,
+    Spending,
+    describe_caps,
+    describe_replaced,
+)
 from semrecall.schemas.cache import CacheImportReport, Exported
 from semrecall.schemas.datasets import DatasetSummary, PurgeReport
 from semrecall.schemas.labels import ImportReport, LabelledCandidate, SemanticNeighbors
@@ -30,7 +38,8 @@ _MOST_ROWS = 20
 def reply_tables(reply: Result) -> list[Table]:
     match reply:
         case DatasetMetrics():
-            main, *rest = metrics_tables(reply)
+            notes = [reword(note, "python") for note in reply.notes]
+            main, *rest = metrics_tables(replace(reply, notes=notes))
             return [main, judge_error_table(reply.judge_error), *rest, _basis(reply)]
         case DatasetComparison():
             return [*comparison_tables(reply), _basis(reply)]
@@ -92,7 +101,10 @@ def _batch(found: Batch) -> Table:
         ["Judge", *counted.title().split(), "Cost"],
         rows,
         [f"{name}: {note}" for name, note in notes.items() if note]
-        + [f"{it.judge}: {it.labels:,} failed as {it.error}." for it in found.failures or ()],
+        + [
+            f"{it.judge}: {it.labels:,} failed as {it.error}. {reword(it.detail, 'python')}"
+            for it in found.failures or ()
+        ],
     )
 
 
@@ -101,6 +113,8 @@ def _estimate(found: BatchEstimate) -> Table:
     notes = [f"In all: {spending(found)}. It pauses at {describe_caps(found)}."]
     if found.labels.skipped and not found.at_most:
         notes.append(f"Labels skipped, for empty texts or on demand: {found.labels.skipped:,}.")
+    if found.replaced:
+        notes.append(describe_replaced(found))
     if found.at_most:
         notes.append(f"That is the first round. All rounds: at most {spending(found.at_most)}.")
     return Table(
@@ -221,6 +235,8 @@ def _basis(found: Basis) -> Table:
             f"Verdicts that a tie made relevant: {percent(found.tie_share)}. "
             f"Verdicts by people: {percent(found.human_share)}."
         )
+    if found.unmatched:
+        notes.append(f"Imported labels left out, as they fit no candidate: {found.unmatched:,}.")
     if found.biased_subset and found.labelled_share:
         notes.append(
             f"The judges have labelled {percent(found.labelled_share)} of the candidates, not "

@@ -184,6 +184,8 @@ class BatchEstimate(Result, Spending):
     dry_run: Literal[True] = True
     at_most: Spending | None = None
     """For `judge_missing`, whose other figures cover only the first round."""
+    replaced: int = 0
+    """The dataset's queries whose candidates it would replace by different ones."""
 
 
 def describe_caps(batch: Batch | BatchEstimate) -> str:
@@ -193,3 +195,11 @@ def describe_caps(batch: Batch | BatchEstimate) -> str:
         return dollars(batch.max_cost_usd)
     calls = f"{batch.max_calls:,} calls to judges of unknown price"
     return f"{dollars(batch.max_cost_usd)}, or {calls}" if "max_cost_usd" in applying else calls
+
+
+def describe_replaced(estimate: BatchEstimate) -> str:
+    return (
+        f"This replaces the candidates of {estimate.replaced:,} of the queries in dataset "
+        f"{estimate.dataset!r} by different ones, which later runs are scored against. Earlier "
+        f"revisions stay."
+    )

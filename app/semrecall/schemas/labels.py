@@ -148,6 +148,16 @@ class QueryGrades:
     raters: dict[str, list[int | None]]
 
 
+@dataclass(frozen=True)
+class UnmatchedLabels:
+    """One source's grades for documents that are not among a query's candidates."""
+
+    source: str
+    query_id: str
+    doc_ids: list[str]
+    grades: list[int]
+
+
 @validated(slots=True, config=ConfigDict(extra="forbid"))
 class LabelIn:
     query_id: Id

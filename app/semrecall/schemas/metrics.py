@@ -160,6 +160,8 @@ class Basis:
     human_share: float | None
     lapsed: int
     """Imported labels left out because their text has changed."""
+    unmatched: int | None
+    """Imported labels left out because their pair is no candidate. None in a batch's report."""
     truncated: int
     """The judges' labels that are of a long passage's start alone."""
     labelled_share: float | None

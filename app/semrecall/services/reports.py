@@ -1,8 +1,9 @@
 """The recalls of a run, how two runs differ, and the agreement among a dataset's raters."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,11 +11,12 @@ from semrecall.core.agreement.report import agreement
 from semrecall.core.compare.differences import compare_recalls
 from semrecall.core.compare.results import Comparison
 from semrecall.core.consensus.learned import NEARLY_ALL
+from semrecall.core.data.answers import Failure
 from semrecall.core.data.hits import run_from_hits
-from semrecall.core.data.order import checked_truth
+from semrecall.core.data.order import check_direction, checked_truth
 from semrecall.core.data.qrels import Qrels, Relevance, on_scales, relevance_of
 from semrecall.core.data.run import Ranking, Run
-from semrecall.core.data.scores import ScoreKind
+from semrecall.core.data.scores import ScoreKind, check_order
 from semrecall.core.data.votes import MISSING, UNDECIDED
 from semrecall.core.errors import ConflictError, InvalidInputError
 from semrecall.core.recall.evaluation import evaluate_recalls
@@ -34,9 +36,10 @@ from semrecall.schemas.metrics import (
     MetricsRequest,
 )
 from semrecall.services.context import Context
-from semrecall.services.labels.loading import Labelled, load_dataset
+from semrecall.services.labels import views
+from semrecall.services.labels.loading import Cell, Labelled, load_dataset
 from semrecall.services.review.sampling import load_sample
-from semrecall.store.datasets import runs
+from semrecall.store.datasets import imported, runs
 from semrecall.store.datasets.datasets import Dataset
 from semrecall.store.postgres.database import Connection
 
@@ -51,11 +54,18 @@ class LabelledDataset:
     dataset: Dataset
     revision: int
     labelled: Labelled
+    unmatched: int | None = None
+    failures: Mapping[Cell, Failure] = field(default_factory=dict)
 
     @classmethod
     async def load(cls, connection: Connection, dataset: Dataset, revision: int | None) -> Self:
         revision = dataset.check_revision(revision)
-        return cls(dataset, revision, await load_dataset(connection, dataset, revision))
+        labelled = await load_dataset(connection, dataset, revision)
+        stored = sum((await imported.count(connection, labelled.raters.sources)).values())
+        matched = (labelled.votes.grades[len(labelled.raters.judges) :] != MISSING).sum()
+        unmatched = stored - int(matched + labelled.lapsed.sum())
+        failures = await views.read_failures(connection, labelled)
+        return cls(dataset, revision, labelled, unmatched, failures)
 
     async def read_sample(self, connection: Connection) -> Sample:
         return await load_sample(connection, self.dataset, self.revision, self.labelled)
@@ -70,7 +80,23 @@ class LabelledDataset:
         return Relevance(self.truth, self.labelled.consensus.relevant)
 
     def to_run(self, name: str, hits: Mapping[str, Any], kind: ScoreKind | None = None) -> Run:
-        return run_from_hits(name, hits, kind or self.dataset.settings.score_kind)
+        own = self.dataset.settings.score_kind
+        if kind and not own:
+            self._check_scores_are(kind)
+        return run_from_hits(name, hits, kind or own)
+
+    def _check_scores_are(self, kind: ScoreKind) -> None:
+        """A dataset without a kind is taken to have its run's."""
+        try:
+            for ranked in self.labelled.lists:
+                check_order(ranked.query_id, ranked.scores or [], kind)
+        except InvalidInputError:
+            raise InvalidInputError(
+                f"dataset {self.dataset.name!r} has no score kind, and its own scores are not "
+                f"{kind!r}, as the run's are. Give the dataset its kind with "
+                f'`PATCH /v1/datasets/{self.dataset.name} {{"score_kind": ...}}`, and the '
+                f"run's scores are then converted"
+            ) from None
 
     def metrics(
         self, run: Run, sample: Sample, group_by: str | None, **options: Any
@@ -81,7 +107,18 @@ class LabelledDataset:
         error = judge_error(
             self.labelled.votes, sample, lambda: coverage_by_query(self.truth, run, found.k)
         )
+        if found.semantic_recall.mean is None:
+            found.notes.extend(self._failure_notes(found.k))
         return DatasetMetrics(**self._with_basis(found), judge_error=error)
+
+    def _failure_notes(self, k: int) -> list[str]:
+        open_ = (self.labelled.consensus.relevant == UNDECIDED) & (self.truth.ranks() < k)
+        causes = [failure for (_, column), failure in self.failures.items() if open_[column]]
+        details = {failure.error: failure.detail for failure in causes}
+        return [
+            f"{count:,} labels that Semantic Recall may need failed as {error}. {details[error]}"
+            for error, count in Counter(failure.error for failure in causes).items()
+        ]
 
     def compare(self, baseline: Run, run: Run, **options: Any) -> DatasetComparison:
         found = compare_recalls(self.truth, baseline, run, self.relevance, **options)
@@ -118,6 +155,7 @@ class LabelledDataset:
             tie_share=int(consensus.tied.sum()) / decided if decided else None,
             human_share=int(consensus.by_human.sum()) / decided if decided else None,
             lapsed=int(labelled.lapsed.sum()),
+            unmatched=self.unmatched,
             truncated=len(labelled.cut),
             labelled_share=share,
             biased_subset=share is not None and 0 < share < NEARLY_ALL,
@@ -200,8 +238,7 @@ async def load_with_runs(
                 stored = await runs.get(connection, dataset, run)
                 run = await runs.read_hits(connection, stored)
                 revision = revision or stored.revision
-                # Its scores were converted when it was stored.
-                kind = dataset.settings.score_kind or kind
+                kind = await asyncio.to_thread(stored_kind, dataset, run) or kind
             hits.append((role, run, kind))
             revisions.append(dataset.check_revision(revision))
         if revisions[0] != revisions[-1]:
@@ -213,6 +250,16 @@ async def load_with_runs(
         loaded = await LabelledDataset.load(connection, dataset, revisions[0])
         sample = await loaded.read_sample(connection)
     return loaded, sample, [await asyncio.to_thread(loaded.to_run, *run) for run in hits]
+
+
+def stored_kind(dataset: Dataset, hits: Mapping[str, Any]) -> ScoreKind | None:
+    """A run is stored in its dataset's kind. One that contradicts it came before it had any."""
+    try:
+        if kind := dataset.settings.score_kind:
+            check_direction(run_from_hits("run", hits, kind))
+    except InvalidInputError:
+        return None
+    return kind
 
 
 def check_has_recalls(dataset: Dataset) -> None:

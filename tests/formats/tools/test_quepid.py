@@ -41,7 +41,7 @@ def test_a_quepid_book_has_one_source_for_each_judge_column(save):
         "Anonymous": {"tea": {"d2": 1}},
         "Anonymous 2": {"-x ray": {"d1": 0}, "tea": {"d2": 2}},
     }
-    with pytest.raises(InvalidInputError, match="choose one of its sources: Ann Lee"):
+    with pytest.raises(InvalidInputError, match="choose one of its sources with `source`: Ann Lee"):
         read.source()
 
 

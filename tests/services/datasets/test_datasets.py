@@ -51,7 +51,7 @@ async def test_settings_are_inherited_and_a_conflict_says_how_to_change_them(pan
     await panel.batch([query("q", [1])], judges=["a"], rubric="binary", score_kind="similarity")
     assert list((await panel.batch([query("r", [1])]))["judges"]) == ["a"]
     assert "relevant: gives all" in str(provider.calls[-1].body)
-    for conflict in ({"rubric": "graded"}, {"score_kind": "l2"}):
+    for conflict in ({"rubric": "graded"}, {"score_kind": "elasticsearch_cosine"}):
         assert "PATCH /v1/datasets/d" in await panel.batch([query("s", [1])], 409, **conflict)
     assert "pool" in await panel.batch([query("s", [1])], 409, pool=True)
     assert await sizes(panel) == {"q": 1, "r": 1}

@@ -24,9 +24,10 @@ from semrecall.schemas.labels import (
     LabelledCandidate,
     QueryGrades,
     SemanticNeighbors,
+    UnmatchedLabels,
     VerdictPage,
 )
-from semrecall.schemas.values import Text
+from semrecall.schemas.values import Page, Text
 from semrecall.services.batches import judge_now, lookup
 from semrecall.services.labels import importing, listing
 
@@ -97,6 +98,14 @@ async def list_grades(
 ) -> Response:
     """Only the grades, as lists for each query: the fast way to read a whole dataset."""
     return LongReply(await listing.list_grades(service, name, revision, paging))
+
+
+@router.get("/datasets/{name}/unmatched", response_model=Page[UnmatchedLabels])
+async def list_unmatched(
+    service: Service, name: DatasetName, revision: AtRevision = None
+) -> Response:
+    """The imported labels whose pair is no candidate, in one page."""
+    return LongReply(await listing.list_unmatched(service, name, revision))
 
 
 @router.get("/datasets/{name}/semantic-neighbors", response_model=VerdictPage[SemanticNeighbors])

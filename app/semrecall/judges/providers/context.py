@@ -12,7 +12,7 @@ import asyncio
 import math
 from operator import add
 
-from semrecall.judges.failures import FailureCause
+from semrecall.judges.failures import ANOTHER_JUDGE, FailureCause
 from semrecall.judges.prices import TokenCounts
 from semrecall.judges.providers.base import CallResult
 
@@ -71,7 +71,8 @@ def cut_prompt(tokens: TokenCounts) -> FailureCause:
         f"it read {tokens.input} tokens and wrote {tokens.output}",
         advice=(
             "The server dropped part of the prompt to fit its context. Give it a longer one (for "
-            "Ollama, set OLLAMA_CONTEXT_LENGTH), turn thinking off, or lower max_passage_chars."
+            "Ollama, set OLLAMA_CONTEXT_LENGTH), or turn thinking off or lower max_passage_chars, "
+            f"which {ANOTHER_JUDGE}"
         ),
     )
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from semrecall.config import Config
 from semrecall.core.data.answers import Usage
@@ -12,7 +12,7 @@ from semrecall.judges.pieces import split
 from semrecall.schemas.batches import BatchEstimate, BatchRequest, JudgeEstimate
 from semrecall.schemas.metrics import DatasetMetricsRequest
 from semrecall.services.batches import caps, planning
-from semrecall.services.batches.planning import Needs
+from semrecall.services.batches.planning import Needs, Plan
 from semrecall.services.batches.progress import add_up, label_counts
 from semrecall.services.context import Context
 from semrecall.services.datasets import panels
@@ -20,6 +20,7 @@ from semrecall.store.cache import pieces
 from semrecall.store.cache.judges import StoredJudge
 from semrecall.store.cache.labels import LabelKey
 from semrecall.store.cache.pieces import Piece
+from semrecall.store.datasets import candidates
 from semrecall.store.datasets.raters import PanelJudge
 from semrecall.store.postgres.database import Connection
 
@@ -30,7 +31,16 @@ async def estimate(context: Context, request: BatchRequest) -> BatchEstimate:
         plan = await planning.plan(connection, context.config, request)
         shares = list(await planning.needs(connection, plan, buy))
         texts = plan.intake.texts
-        return await price(connection, context.config, shares, texts, request.dataset, request)
+        found = await price(connection, context.config, shares, texts, request.dataset, request)
+        return replace(found, replaced=await _replaced(connection, plan))
+
+
+async def _replaced(connection: Connection, plan: Plan) -> int:
+    if plan.dataset is None or plan.settings.pool:
+        return 0
+    new = {ranked.query_id: ranked.doc_ids for ranked in plan.intake.lists}
+    stored = await candidates.read(connection, plan.dataset, plan.dataset.revision, query_ids=new)
+    return sum(ranked.doc_ids != new[ranked.query_id] for ranked in stored.values())
 
 
 async def price(

@@ -8,6 +8,7 @@ from itertools import compress, islice
 
 from semrecall.config import Config
 from semrecall.core.data.candidates import CandidateList
+from semrecall.core.data.scores import ScoreKind, scale_of
 from semrecall.core.data.text import EMPTY_HASH
 from semrecall.core.data.votes import MISSING, Grades
 from semrecall.core.errors import ConflictError, InvalidInputError
@@ -74,9 +75,13 @@ def _settings(config: Config, request: BatchRequest, dataset: Dataset | None) ->
     moved = rubric.name == stored.rubric.name or rubric.relevant_from == stored.rubric.relevant_from
     if not (moved and rubric.asks_the_same_as(stored.rubric)):
         sent = "other words" if rubric.name == stored.rubric.name else repr(rubric.name)
-        raise _conflict(dataset, "rubric", repr(stored.rubric.name), sent)
-    if request.score_kind and stored.score_kind not in (None, request.score_kind):
-        raise _conflict(dataset, "score_kind", repr(stored.score_kind), repr(request.score_kind))
+        raise ConflictError(
+            f"dataset {dataset.name!r} has the rubric {stored.rubric.name!r}, and the batch has "
+            f"{sent}. Leave `rubric` out, use another dataset, or change it first with "
+            f'`PATCH /v1/datasets/{dataset.name} {{"rubric": ...}}`'
+        )
+    if request.score_kind and stored.score_kind and stored.score_kind != request.score_kind:
+        raise _other_kind(dataset.name, stored.score_kind, request.score_kind)
     if request.pool not in (None, stored.pool):
         raise ConflictError(
             f"dataset {dataset.name!r} is {'a' if stored.pool else 'not a'} pool, which cannot "
@@ -92,12 +97,17 @@ def _settings(config: Config, request: BatchRequest, dataset: Dataset | None) ->
     )
 
 
-def _conflict(dataset: Dataset, setting: str, stored: str, sent: str) -> ConflictError:
-    return ConflictError(
-        f"dataset {dataset.name!r} has the {setting} {stored}, and the batch has {sent}. Leave "
-        f"`{setting}` out, use another dataset, or change it first with "
-        f'`PATCH /v1/datasets/{dataset.name} {{"{setting}": ...}}`'
+def _other_kind(name: str, stored: ScoreKind, sent: ScoreKind) -> ConflictError:
+    message = (
+        f"dataset {name!r} has the score kind {stored!r}, and the batch has {sent!r}. Use another "
+        f"dataset; labels already bought are shared"
     )
+    if scale_of(stored).direction == scale_of(sent).direction:
+        message += (
+            f". If the dataset's own scores are {sent!r} too, say so first with "
+            f'`PATCH /v1/datasets/{name} {{"score_kind": ...}}`'
+        )
+    return ConflictError(message)
 
 
 async def needs(

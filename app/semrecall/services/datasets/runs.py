@@ -10,7 +10,7 @@ from semrecall.schemas.metrics import RunHits, RunRequest, RunSummary
 from semrecall.schemas.values import Page
 from semrecall.services.context import Context
 from semrecall.services.paging import Paging
-from semrecall.services.reports import check_has_recalls
+from semrecall.services.reports import check_has_recalls, stored_kind
 from semrecall.store.datasets import candidates, datasets, runs
 from semrecall.store.datasets.runs import StoredRun
 
@@ -40,7 +40,8 @@ async def get_run(context: Context, name: str, run_name: str) -> RunHits:
     async with context.reading(name) as (connection, dataset):
         run = await runs.get(connection, dataset, run_name)
         hits = await runs.read_hits(connection, run)
-    return RunHits(**vars(_summary(run)), score_kind=dataset.settings.score_kind, run=hits)
+    kind = await asyncio.to_thread(stored_kind, dataset, hits)
+    return RunHits(**vars(_summary(run)), score_kind=kind, run=hits)
 
 
 async def list_runs(context: Context, name: str, paging: Paging) -> Page[RunSummary]:

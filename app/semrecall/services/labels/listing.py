@@ -20,6 +20,7 @@ from semrecall.schemas.labels import (
     LabelledCandidate,
     QueryGrades,
     SemanticNeighbors,
+    UnmatchedLabels,
     VerdictPage,
 )
 from semrecall.schemas.values import Page
@@ -28,7 +29,7 @@ from semrecall.services.labels import loading, views
 from semrecall.services.labels.loading import Cell, Labelled
 from semrecall.services.paging import Paging
 from semrecall.store.cache import texts
-from semrecall.store.datasets import candidates, raters
+from semrecall.store.datasets import candidates, imported, raters
 
 _MOST_LISTS_AT_ONCE = 1024
 _CHARACTERS_AT_ONCE = 2**21
@@ -109,7 +110,9 @@ async def list_grades(
     context: Context, name: str, revision: int | None, paging: Paging
 ) -> VerdictPage[QueryGrades]:
     labelled, positions = await _load_page(context, name, revision, paging)
-    table = np.vstack([labelled.consensus.grade, labelled.counted_votes.grades])
+    judges = len(labelled.raters.judges)
+    judged, given = labelled.counted_votes.grades[:judges], labelled.votes.grades[judges:]
+    table = np.vstack([labelled.consensus.grade, judged, given])
     cells = table.astype(object)
     cells[table == MISSING] = None
     names, found = [rater.name for rater in labelled.votes.raters], []
@@ -119,6 +122,14 @@ async def list_grades(
         by_rater = dict(zip(names, rows, strict=True))
         found.append(QueryGrades(ranked.query_id, ranked.doc_ids, panel, by_human, by_rater))
     return VerdictPage.of(paging.page(found, positions), labelled.rule)
+
+
+async def list_unmatched(
+    context: Context, name: str, revision: int | None
+) -> Page[UnmatchedLabels]:
+    async with context.reading(name) as (connection, dataset):
+        rows = await imported.read_unmatched(connection, dataset, dataset.check_revision(revision))
+    return Page([UnmatchedLabels(*row) for row in rows], None)
 
 
 async def _load_page(

@@ -120,6 +120,27 @@ async def read(connection: Connection, source: LabelSource, query_ids: Collectio
     return {query_id: zip(*columns, strict=True) for query_id, *columns in rows}
 
 
+async def read_unmatched(
+    connection: Connection, dataset: Dataset, revision: int
+) -> list[tuple[str, str, list[str], list[int]]]:
+    """Source, query id, document ids and grades of the labels that hold but fit no candidate."""
+    rows = await sql(
+        connection,
+        """SELECT name, query_id, array_agg(doc_id ORDER BY doc_id),
+                  array_agg(grade ORDER BY doc_id)
+           FROM raters JOIN imported_labels AS label ON rater_id = raters.id
+           LEFT JOIN (SELECT query_id, query_hash, doc_ids FROM candidate_lists
+                      WHERE dataset_id = :id AND added_in <= :revision
+                        AND (removed_in IS NULL OR removed_in > :revision)) AS list USING (query_id)
+           WHERE dataset_id = :id
+             AND (doc_id = ANY(doc_ids) OR label.query_hash <> list.query_hash) IS NOT TRUE
+           GROUP BY 1, 2 ORDER BY 1, 2""",
+        id=dataset.id,
+        revision=revision,
+    )
+    return list(map(tuple, rows))
+
+
 async def bind_to_new_texts(
     connection: Connection, dataset: Dataset, sources: Sequence[LabelSource]
 ) -> None:
