@@ -180,7 +180,7 @@ def ways_in(case, folder):
 
 def cause(message):
     """Errors name a file by its path and a place by its line, and offer to skip its labels."""
-    message = message.removesuffix(", or leave such labels out with `skip_off_scale`")
+    message = message.partition(", or leave such labels out with")[0]
     message = re.sub(r"/\S*/(truth|run|relevant)\.[\w -]*\.?\w*", r"\1", message)
     return re.sub(r"^(relevant|qrels): .* has 10,", "a label has 10,", message)
 

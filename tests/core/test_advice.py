@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import get_args, get_type_hints
 
+import polars as pl
 import pytest
 
 import semrecall
@@ -128,3 +129,52 @@ def test_a_server_advises_nothing_that_only_python_takes():
 def test_only_known_terms_in_backticks_are_reworded(interface, expected):
     message = """'score_kind', `k`, `text`, `PATCH /v1/datasets/a b {"panel": ...}`"""
     assert reword(message, interface) == expected
+
+
+GOOD = {"1": {"a": 1, "b": 0}}
+TAKING_LABELS = [
+    lambda labels: semrecall.metrics(GOOD, GOOD, labels),
+    lambda labels: semrecall.compare(GOOD, GOOD, GOOD, labels),
+    lambda labels: semrecall.evaluate(labels, GOOD),
+    lambda labels: semrecall.agreement({"ours": GOOD, "theirs": labels}),
+]
+TAKING_RUNS = [
+    lambda run: semrecall.metrics(run, GOOD),
+    lambda run: semrecall.compare(GOOD, run, GOOD),
+    lambda run: semrecall.evaluate(GOOD, run),
+]
+FIXES = {"names": {"good": 1}, "skip_off_scale": True}
+
+
+def follow(function, text, columns, folder):
+    """Gives it a table that needs one of a reader's keywords, and does as the errors say."""
+    (path := folder / "table.csv").write_text(text)
+    with pytest.raises(semrecall.InvalidInputError) as of_path:
+        function(path)
+    with pytest.raises(semrecall.InvalidInputError) as of_frame:
+        function(pl.read_csv(path))
+    for error in of_path, of_frame:
+        bare = set(re.findall(r"`(\w+)`", str(error.value)))
+        assert bare <= {"scale", "score_kind", "queries", "corpus"}
+    assert "formats" not in str(of_frame.value)
+    advised = re.findall(r"`semrecall\.formats\.(\w+)\(path, (\w+)=", str(of_path.value))
+    assert advised
+    for reader, keyword in advised:
+        function(getattr(formats, reader)(path, **{keyword: FIXES.get(keyword, columns)}))
+
+
+LABEL_TABLES = [
+    ("qid,docid,grade\n1,a,1\n1,b,good\n", None),
+    ("qid,docid,grade,label\n1,a,1,0\n", {"grade": "grade"}),
+]
+
+
+@pytest.mark.parametrize("function", TAKING_LABELS)
+@pytest.mark.parametrize(("text", "columns"), LABEL_TABLES)
+def test_advice_on_labels_can_be_followed_in_each_function(function, text, columns, tmp_path):
+    follow(function, text, columns, tmp_path)
+
+
+@pytest.mark.parametrize("function", TAKING_RUNS)
+def test_advice_on_runs_can_be_followed_in_each_function(function, tmp_path):
+    follow(function, "qid,docid,bm25\n1,a,7.5\n1,b,2\n", {"score": "bm25"}, tmp_path)

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 from semrecall import formats
 from semrecall.client.parts import Item
 from semrecall.client.wire import encode, given
+from semrecall.core.advice import read_by
 from semrecall.core.data.candidates import CandidatesFile, Query
 from semrecall.core.data.ids import to_id
 from semrecall.core.data.records import as_candidate, as_query
@@ -82,15 +83,16 @@ def prepare(
 
         pooled = settings.get("pool")
         several = candidates if pooled and isinstance(candidates, list) else [candidates]
-        found = with_texts(
-            [_run(data, kind, query_ids) for data in several],
-            queries,
-            corpus,
-            query_ids=query_ids,
-            depth=depth,
-            skip_dangling=skip_dangling,
-            fields=fields,
-        )
+        with read_by(None):
+            found = with_texts(
+                [_run(data, kind, query_ids) for data in several],
+                queries,
+                corpus,
+                query_ids=query_ids,
+                depth=depth,
+                skip_dangling=skip_dangling,
+                fields=fields,
+            )
         if pooled:
             found.settings.pop("score_kind", None)
     for note in found.notes + ([] if fields else _fields_note(found.queries)):
@@ -114,7 +116,8 @@ def _with_own_texts(
 ) -> CandidatesFile | None:
     """The queries of a list stay as they were given, for the server to check."""
     if is_path(candidates):
-        return formats.read_candidates(candidates, score_kind=kind, fields=fields)
+        with read_by("read_candidates"):
+            return formats.read_candidates(candidates, score_kind=kind, fields=fields)
     if is_frame(candidates):
         from semrecall.inputs.frames import frame_candidates
 

@@ -5,7 +5,11 @@ a server's messages for Python, and the command line rewords whatever it prints.
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
+
+from semrecall.core.errors import InvalidInputError
 
 
 class Term(NamedTuple):
@@ -29,6 +33,7 @@ TERMS = [
     *(Term(field, _option(field), field) for field in _FIELDS.split()),
     *(Term(keyword, _option(keyword)) for keyword in _KEYWORDS.split()),
     Term("columns", "--column"),
+    Term("columns=...", "--column FILE:ROLE=NAME"),
     Term("names", "--grade"),
     Term("skip_dangling", "semrecall judge --skip-dangling"),
     Term("humans", "--human"),
@@ -63,3 +68,21 @@ def reword(message: str, interface: Literal["python", "cli"]) -> str:
         return found[0]
 
     return re.sub(r"`([^`\n]+)`", spell, message)
+
+
+@contextmanager
+def read_by(reader: str | None) -> Iterator[None]:
+    """For a caller that lacks the keywords of the readers in `formats`.
+
+    Errors then send its user to that reader, or go without such advice if no reader can help.
+    """
+    keyword = "`(columns|names|skip_off_scale|group)`"
+    try:
+        yield
+    except InvalidInputError as error:
+        if reader is None:
+            error.args = (re.sub(rf"(, or [^,.]*| with) {keyword}", "", str(error)),)
+        elif re.search(keyword, str(error)):
+            message = re.sub(keyword, rf"`semrecall.formats.{reader}(path, \1=...)`", str(error))
+            error.args = (f"{message}. Pass what that returns in place of the path",)
+        raise

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from semrecall.core.advice import read_by
 from semrecall.core.data.candidates import CandidatesFile
 from semrecall.core.data.columns import is_field, is_known, plain
 from semrecall.core.data.run import Run
@@ -28,10 +29,12 @@ class _InMemory(InputFile):
         self.path, self.columns = Path(name), {}
 
 
+@read_by(None)
 def frame_run(frame: Any, name: str, *kinds: ScoreKind | None) -> Run:
     return runs.from_table(_table(frame, name, runs.holds_lists), *kinds)
 
 
+@read_by(None)
 def frame_candidates(
     frame: Any, score_kind: ScoreKind | None, fields: Sequence[str]
 ) -> CandidatesFile:
@@ -40,6 +43,7 @@ def frame_candidates(
     return candidates.from_table(table, score_kind, fields)
 
 
+@read_by(None)
 def frame_labels(frames: Mapping[str, Any], scale: Sequence[int] | None) -> list[LabelsFile]:
     """Pairs with no column of grades are the relevant ones."""
 

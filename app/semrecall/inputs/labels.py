@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall import formats
+from semrecall.core.advice import read_by
 from semrecall.core.data import scales
 from semrecall.core.data.qrels import Qrels, Relevance, on_scales, relevance_of
 from semrecall.core.data.rubric import MAX_GRADE
@@ -33,9 +34,9 @@ def to_raters(
     stated = None if scale is None else to_grades(scale)
     found: dict[str, Any] = dict(labels)
     if paths := {name: data for name, data in labels.items() if is_path(data)}:
-        found.update(
-            zip(paths, formats.read_label_files(paths.values(), scale=stated), strict=True)
-        )
+        with read_by("read_labels"):
+            files = formats.read_label_files(paths.values(), scale=stated)
+        found.update(zip(paths, files, strict=True))
     if frames := {name: data for name, data in labels.items() if is_frame(data)}:
         # Only here, since it brings in polars.
         from semrecall.inputs.frames import frame_labels

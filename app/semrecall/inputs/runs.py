@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semrecall import formats
+from semrecall.core.advice import read_by
 from semrecall.core.data.hits import chroma_rows, run_from_hits
 from semrecall.core.data.ids import to_ids
 from semrecall.core.data.run import Ranking, Run
@@ -41,7 +42,8 @@ def to_run(
     if isinstance(data, Run):
         run = data.assuming(kind)
     elif is_path(data):
-        run = formats.read_rankings(data, score_kind=score_kind, fallback_kind=fallback_kind)
+        with read_by("read_rankings"):
+            run = formats.read_rankings(data, score_kind=score_kind, fallback_kind=fallback_kind)
     elif is_frame(data):
         # Only here, since it brings in polars.
         from semrecall.inputs.frames import frame_run
