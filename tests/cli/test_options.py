@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import semrecall
+from semrecall.cli.inputs import RunFiles
 from tests.cli.common import COMMANDS, options_of
 
 CASES = Path(__file__).parents[1] / "cases" / "files"
@@ -69,3 +71,31 @@ def test_a_chosen_column_leaves_a_file_without_a_header_alone(cli, offline_folde
     line = "evaluate --qrels a.qrels --run res.csv --measure RR --json"
     assert "--column" in cli(line, 2).stderr
     assert cli(f"{line} --column doc_id=docno").json["measures"] == {"RR": 1}
+
+
+@pytest.mark.parametrize("file", ["", "q.csv:"])
+def test_columns_can_be_chosen_for_the_queries_and_the_corpus(offline_folder, file):
+    (offline_folder / "q.csv").write_text("Frage;Wortlaut;Thema\n1;tea;drinks\n")
+    (offline_folder / "c.csv").write_text("Dok;Inhalt\na;green\n")
+    (offline_folder / "a.run").write_text("1 Q0 a 1 2 t\n")
+    chosen = [f"{file}{pair}" for pair in ("query_id=Frage", "query=Wortlaut", "tags=Thema")]
+    chosen += ["doc_id=Dok", "text=Inhalt"]
+    files = RunFiles(chosen, "q.csv", "c.csv", None, None)
+    (query,) = files.candidates(["a.run"], None).queries
+    assert (query.id, query.text, query.tags) == ("1", "tea", {"Thema": "drinks"})
+    assert query.candidates[0].text == "green"
+
+    (offline_folder / "c.csv").write_text("id;Inhalt\na;black\n")
+    assert files.candidates(["a.run"], None).queries[0].candidates[0].text == "black"
+
+
+def test_a_column_meant_for_another_file_is_met_with_how_to_say_so(cli, offline_folder):
+    (offline_folder / "labels.csv").write_text("qid,Dok,grade\n1,a,1\n")
+    (offline_folder / "run.csv").write_text("qid,docid,score\n1,a,1\n")
+    line = "evaluate --qrels labels.csv --run run.csv --measure RR --json --column"
+    assert "--column FILE:ROLE=NAME" in cli(f"{line} doc_id=Dok", 2).stderr
+    assert cli(f"{line} labels.csv:doc_id=Dok").json["measures"] == {"RR": 1}
+
+
+def test_python_has_the_version_that_the_command_prints(cli):
+    assert cli("--version").stdout.split() == ["semrecall", semrecall.__version__]

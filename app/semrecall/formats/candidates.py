@@ -66,8 +66,11 @@ def from_table(
     rows = lines.tolist()
     scores = [None] * len(rows) if ordered.scores is None else ordered.scores.tolist()
     ids, contexts, text_of = doc_ids.to_list(), table.optional_texts("context"), texts.to_list()
-    # Tags that are no object are more often the document's than the query's.
-    tags = [to_tags(found) if isinstance(found, dict) else None for found in table.objects("tags")]
+    # Tags that are no object are more often the document's than the query's, unless chosen.
+    chosen = table.file.columns.get("tags", "")
+    tags = [
+        to_tags(t, chosen) if chosen or isinstance(t, dict) else None for t in table.objects("tags")
+    ]
 
     queries = []
     for key, start, end in zip(

@@ -45,7 +45,9 @@ def read_queries(
     table.refuse(texts == "", ids, "query {} has no text")
     rows = zip(ids, texts, table.optional_texts("context"), table.objects("tags"), strict=True)
     for row, (query_id, text, context, tags) in enumerate(rows):
-        query = Query(query_id, text, context=context, tags=to_tags(tags))
+        query = Query(
+            query_id, text, context=context, tags=to_tags(tags, file.columns.get("tags", "tags"))
+        )
         if queries.setdefault(query_id, query) != query:
             raise table.error(row, f"query {query_id!r} appears again, with another text or tags")
     return queries

@@ -82,10 +82,19 @@ def check_roles(chosen: Mapping[str, str]) -> None:
         )
 
 
+class IfPresent(str):
+    """A column that may have been chosen for another file. Without it, the usual names count."""
+
+
 def for_queries(chosen: Mapping[str, str]) -> dict[str, str]:
     """Of the columns chosen for a run and its texts, those that are in the file of queries."""
-    return {role: name for role, name in chosen.items() if role in ("query", "context", "tags")}
+    return _only(chosen, "query_id", "query", "context", "tags")
 
 
 def for_corpus(chosen: Mapping[str, str]) -> dict[str, str]:
-    return {role: name for role, name in chosen.items() if role in ("text", "title")}
+    return _only(chosen, "doc_id", "text", "title")
+
+
+def _only(chosen: Mapping[str, str], id_role: str, *roles: str) -> dict[str, str]:
+    ids = {id_role: IfPresent(chosen[id_role])} if chosen.get(id_role) else {}
+    return {role: chosen[role] for role in roles if role in chosen} | ids

@@ -88,9 +88,9 @@ def to_fields(values: Mapping[str, Any]) -> Fields:
     }
 
 
-def to_tags(value: object) -> dict[str, str]:
-    """A query's tags. Anything but an object is one tag, named `tags`."""
-    values = value if isinstance(value, Mapping) else {"tags": value or None}
+def to_tags(value: object, key: str = "tags") -> dict[str, str]:
+    """A query's tags. Anything but an object is one tag, named after the key that holds it."""
+    values = value if isinstance(value, Mapping) else {key: value or None}
     return {
         str(name): to_text(tag) or ""
         for name, tag in values.items()

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 import polars as pl
 
-from semrecall.core.data.columns import matches, usual_names
+from semrecall.core.data.columns import IfPresent, matches, plain, usual_names
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats.io.files import InputFile
 
@@ -70,7 +70,8 @@ class InputTable:
         chosen = {
             role: name
             for role, name in self.file.columns.items()
-            if self.headed or name in ("", *self.frame.columns)
+            if (self.headed and not isinstance(name, IfPresent))
+            or plain(name) in ("", *map(plain, self.frame.columns))
         }
         for role in roles:
             found = matches(role, self.frame.columns, chosen)
@@ -82,7 +83,8 @@ class InputTable:
             if found:
                 return found[0]
             if chosen.get(role):
-                raise self._lacks(chosen[role])
+                advice = "If that is another file's, choose it for that file with `columns=...`"
+                raise self._lacks(chosen[role], f". {advice}")
         return None
 
     def need(self, *roles: str) -> str:
@@ -90,9 +92,9 @@ class InputTable:
             return name
         raise self._lacks(f"{roles[0]} (usual names: {usual_names(roles[0])})")
 
-    def _lacks(self, what: str) -> InvalidInputError:
+    def _lacks(self, what: str, advice: str = "") -> InvalidInputError:
         return self.file.unknown_layout(
-            f"it has no column {what}, only {', '.join(self.frame.columns[:20])}"
+            f"it has no column {what}, only {', '.join(self.frame.columns[:20])}{advice}"
         )
 
     def texts(self, name: str) -> pl.Series:
