@@ -4,6 +4,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -66,6 +67,13 @@ def made_up(folder):
     qrels = (f"{q} 0 {row} {grades[row]}\n" for q, found in enumerate(top) for row in found)
     (folder / "human.qrels").write_text("".join(qrels))
     names = {"exact": exact, "index": index, "vectors": vectors}
+
+    def query(query_embeddings, n_results):
+        """Answers as a collection of Chroma's does."""
+        scores, ids = index.search(query_embeddings, n_results)
+        return {"ids": ids.astype(str).tolist(), "distances": (1 - scores).tolist(), "uris": None}
+
+    names |= {"collection": SimpleNamespace(query=query), "query_ids": range(len(vectors))}
     return names | {"questions": questions, "passages": passages}
 
 

@@ -39,6 +39,7 @@ def test_json_is_what_the_python_function_gives(cli):
         ("metrics --run found.run", 2, "either --dataset or --truth"),
         ("metrics --dataset d --run found.run --qrels nist.qrels", 2, "--qrels goes only with"),
         ("metrics --truth exact.run --run found.run --max-cost-usd 0", 2, "--judge-missing"),
+        ("metrics --truth exact.run --run found.run --group-by a", 2, "or --judge-missing"),
         ("metrics --truth exact.run --run found.run --score-kind cos", 2, "one of similarity"),
         ("metrics --truth exact.run --run found.run --tolerance nan", 2, "tolerance"),
         ("evaluate --qrels nist.qrels --run found.run --measure nDGC@3", 2, "nDCG"),

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import sys
+from functools import partial
 
 import httpx
 import pandas as pd
@@ -11,6 +12,7 @@ import semrecall
 from semrecall.client import parts
 from semrecall.schemas.batches import Batch
 from tests.client.common import EXACT, FOUND, PASSAGES, QUESTIONS
+from tests.core.test_advice import follow
 from tests.harness import CALL_COST, eventually, judge_table, queries, query
 from tests.loopback import Reply, in_turn
 
@@ -289,3 +291,28 @@ def test_judged_fields_are_taken_from_any_corpus(client, provider, folder):
     for corpus in folder / "shop.jsonl", {"d": document}:
         client.judge({"q": ["d"]}, {"q": "boots"}, corpus, judged_fields=["size"])
         assert {call.passage for call in provider.calls} == {"size: 44\nA boot"}
+
+
+def test_advice_on_a_file_can_be_followed_with_the_client(client, tmp_path):
+    client.judge(EXACT, QUESTIONS, PASSAGES, dataset="d", judges=[])
+    labels, pairs = "qid,docid,grade\n0,0,0\n0,1,good\n", "query,text,bm25\na,b,7.5\na,c,2\n"
+    importing = partial(client.import_labels, "d", source="s", kind="human", relevant_from=1)
+    follow(importing, labels, None, tmp_path)
+    follow(client.estimate, pairs, {"score": "bm25"}, tmp_path)
+    run = "qid,docid,bm25\n0,0,7.5\n0,1,2\n"
+    follow(partial(client.metrics, "d", k=2), run, {"score": "bm25"}, tmp_path)
+
+
+def test_row_numbers_are_named_for_a_dataset(client):
+    ids = [f"p{row}" for row in range(len(PASSAGES))]
+    client.judge(
+        {q: [ids[row] for row in rows] for q, rows in zip("ab", EXACT[1], strict=True)},
+        dataset="d",
+        judges=[],
+    )
+    with pytest.raises(semrecall.InvalidInputError, match=r"`query_ids`.*`doc_ids`"):
+        client.metrics("d", FOUND)
+    named = {"query_ids": ["a", "b"], "doc_ids": ids}
+    client.save_run("d", "found", FOUND, **named)
+    assert client.metrics("d", FOUND, **named).recall.mean == 0.5
+    assert client.metrics("d", "found").recall.mean == 0.5

@@ -110,7 +110,7 @@ def metrics(
     truth, judged = scoring.truth, buying.judge_missing
     only_with(truth and not judged, "--truth, and without --judge-missing", qrels=labels.qrels)
     only_with(scoring.dataset, "--dataset", save_as=saving.save_as)
-    only_with(scoring.dataset or judged, "--dataset", group_by=group_by)
+    only_with(scoring.dataset or judged, "--dataset or --judge-missing", group_by=group_by)
     only_with(truth and judged, "--truth and --judge-missing", rubric=buying.rubric)
     only_with(judged, "--judge-missing", judge=service.judge)
     only_with(not buying.dry_run, "a real run", fail_under=fail_under, save_as=saving.save_as)

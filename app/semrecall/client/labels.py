@@ -11,6 +11,7 @@ from semrecall import formats
 from semrecall.client.connection import Connection
 from semrecall.client.parts import Item, body_of, total
 from semrecall.client.wire import Wire, dataset_path
+from semrecall.core.advice import read_by
 from semrecall.core.data.qrels import Qrels
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.inputs.labels import to_qrels
@@ -109,7 +110,8 @@ def pick_rater(sources: Sequence[Qrels], name: str | None) -> Qrels:
 
 def _to_file(labels: Any, name: str | None, scale: Sequence[int] | None) -> LabelsFile:
     if is_path(labels):
-        return formats.read_labels(labels, scale=scale)
+        with read_by("read_labels"):
+            return formats.read_labels(labels, scale=scale)
     if isinstance(labels, formats.LabelsFile):
         return labels
     if name is None and not isinstance(labels, Qrels):

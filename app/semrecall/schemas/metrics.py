@@ -35,6 +35,7 @@ from semrecall.schemas.values import (
 class Hit(TypedDict):
     id: str | int
     score: NotRequired[float | None]
+    distance: NotRequired[float | None]
 
 
 class Columns(TypedDict):
@@ -42,6 +43,7 @@ class Columns(TypedDict):
 
     ids: list[str | int]
     scores: NotRequired[list[float | None] | None]
+    distances: NotRequired[list[float | None] | None]
 
 
 def _as_given(value: object) -> object:
