@@ -56,7 +56,10 @@ async def test_report_is_stored_at_the_end_and_does_not_move(panel, provider):
     batch = await panel.batch(queries(2, 4))
     path = f"/v1/batches/{batch['id']}/agreement"
     stored = await panel.get(path)
-    assert stored == await panel.get("/v1/datasets/d/agreement") | {"accuracy": None}
+    assert stored == await panel.get("/v1/datasets/d/agreement") | {
+        "accuracy": None,
+        "unmatched": None,
+    }
     assert list(stored["judges"]["a"]) == ["kind", "in_panel", "labels", "relevant_rate", "grades"]
     assert [(pair["n"], pair["kappa"]) for pair in stored["pairs"]] == [(8, 1), (8, 0), (8, 0)]
     later = await panel.batch(queries(1, 3, "other"))
