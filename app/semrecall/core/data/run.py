@@ -23,7 +23,7 @@ from semrecall.core.data.pairs import Pairs
 from semrecall.core.data.scores import PADDING_SCORE, ScoreKind, convert, scale_of
 from semrecall.core.errors import InvalidInputError
 
-_QUERIES_PROBED = 50
+_QUERIES_PROBED, _HITS_PROBED = 50, 20
 
 
 @dataclass(frozen=True)
@@ -238,14 +238,16 @@ def check_not_shifted(
     """
     found: dict[int, list[str]] = {0: [], 1: [], -1: []}
     for hits, wanted in islice(lists, _QUERIES_PROBED):
-        numbers = [int(hit) for hit in islice(hits, 100) if hit.isdecimal() and len(hit) < 20]
+        numbers = [
+            int(hit) for hit in islice(hits, _HITS_PROBED) if hit.isdecimal() and len(hit) < 20
+        ]
         for shift, shared in found.items():
             shared += [doc_id for n in numbers if (doc_id := str(n + shift)) in wanted]
     for shift, shared in found.items():
         # Far more than chance gives, even where documents with neighboring ids are alike.
         if len(shared) > 2 * len(found[0]) + 20 and len(set(shared)) >= 10:
             raise InvalidInputError(
-                f"{name}: its document ids are off by one. In its first queries, {len(found[0])} "
+                f"{name}: its document ids are off by one. In a sample, {len(found[0])} "
                 f"hits are in {owner}, but {len(shared)} would be with {shift:+} on each id. If "
                 f"either has row numbers of the corpus, turn them into the ids on those rows"
             )
