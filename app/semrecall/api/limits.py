@@ -30,7 +30,7 @@ class Limits:
         if self._has_candidates:
             # A field's list may have an item for each byte that a passage is allowed.
             most = max(self._objects_allowed, self._settings.max_passage_bytes)
-            if len(body) > most and any(found.unbroken > most for found in outlines(body)):
+            if body.count(b",") > most and any(it.unbroken > most for it in outlines(body)):
                 raise self._too_deep("a query")
         elif len(body) > (most := self._objects_allowed):
             most += min(count_scores(body), most)  # a hit counts once, in whichever form

@@ -376,7 +376,7 @@ owed = Table(
     # A batch for each candidate that waits for this label. The first one pays.
     Column("wanted_by", ARRAY(Uuid), nullable=False),
     Column("reserved_usd", Double),  # the whole job's; null if the price is unknown
-    _zero("picks", Integer),  # the job's
+    _zero("picks", Integer),  # the job's, counted at position 0
     PrimaryKeyConstraint(*_LABEL_KEY),
 )
 

@@ -101,19 +101,23 @@ async def pick(lane: LockedLane, job_ids: Sequence[int]) -> list[Job]:
         return []
     rows = await sql(
         lane.connection,
-        """WITH picked AS (UPDATE owed SET picks = picks + 1 WHERE job_id = ANY(:ids) RETURNING *)
-           SELECT job_id, reserved_usd, picks, wanted_by[1], judge_id, query_hash, passage_hash,
-                  (SELECT body FROM texts WHERE hash = query_hash),
-                  (SELECT body FROM texts WHERE hash = passage_hash)
-           FROM picked ORDER BY array_position(:ids, job_id), position""",
+        """UPDATE owed AS head SET picks = picks + 1 WHERE job_id = ANY(:ids) AND position = 0
+           RETURNING job_id, reserved_usd, picks, wanted_by[1], judge_id, query_hash,
+                     (SELECT body FROM texts WHERE hash = query_hash),
+                     ARRAY(SELECT passage_hash FROM owed
+                           WHERE job_id = head.job_id ORDER BY position),
+                     ARRAY(SELECT (SELECT body FROM texts WHERE hash = passage_hash) FROM owed
+                           WHERE job_id = head.job_id ORDER BY position)""",
         ids=job_ids,
     )
-    found: dict[int, Job] = {}
-    for job_id, usd, picks, payer, judge, query_hash, passage_hash, query, passage in rows:
-        if job_id not in found:
-            found[job_id] = Job(job_id, usd, picks, BatchJudge(payer, judge), {})
-        found[job_id].pairs[LabelKey(judge, query_hash, passage_hash)] = Pair(query, passage)
-    return list(found.values())
+    found = {}
+    for job_id, usd, picks, payer, judge, query_hash, query, hashes, passages in rows:
+        pairs = {
+            LabelKey(judge, query_hash, passage_hash): Pair(query, passage)
+            for passage_hash, passage in zip(hashes, passages, strict=True)
+        }
+        found[job_id] = Job(job_id, usd, picks, BatchJudge(payer, judge), pairs)
+    return [found[job_id] for job_id in job_ids]
 
 
 async def remove(lane: LockedLane, job_ids: Collection[int]) -> list[EndedJob]:
@@ -202,7 +206,14 @@ async def _leave(lane: LockedLane, key: BatchJudge) -> list[PendingLabel]:
     touched = {"ids": [row.job_id for row in rows]}
     await sql(
         lane.connection,
-        "DELETE FROM owed WHERE job_id = ANY(:ids) AND wanted_by = ARRAY[:gone ::uuid]",
+        """WITH dropped AS (
+               DELETE FROM owed WHERE job_id = ANY(:ids) AND wanted_by = ARRAY[:gone ::uuid]
+           ), head AS (
+               SELECT job_id, max(picks) AS picks,
+                      min(position) FILTER (WHERE wanted_by <> ARRAY[:gone ::uuid]) AS position
+               FROM owed WHERE job_id = ANY(:ids) GROUP BY job_id)
+           UPDATE owed SET position = 0, picks = head.picks FROM head
+           WHERE (owed.job_id, owed.position) = (head.job_id, head.position)""",
         **touched,
         gone=_GONE,
     )
