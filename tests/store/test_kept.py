@@ -9,7 +9,7 @@ import pytest
 from semrecall.core.data import packed
 from semrecall.services.backup import back_up, restore
 from semrecall.store import kept
-from semrecall.store.cache import labels
+from semrecall.store.datasets import aligned_grades
 from tests.harness import PRICED, judge_table, queries, query
 
 D = "/v1/datasets/d"
@@ -40,6 +40,7 @@ async def test_no_figure_is_stale_after_any_change(start, provider, monkeypatch,
     async def check(change):
         warm, entries = await figures(api), kept._entries
         kept._entries = {}
+        await api.sql("DELETE FROM aligned_grades")
         assert warm == await figures(api), change
         assert warm != seen[-1], change
         kept._entries = entries
@@ -105,7 +106,8 @@ async def test_no_figure_is_stale_after_any_change(start, provider, monkeypatch,
     await api.sql("DELETE FROM labels WHERE grade = 3")
     await check("lost labels")
 
-    monkeypatch.setattr(labels, "_of_queries", None)
+    kept._entries = {}
+    monkeypatch.setattr(aligned_grades, "read_grades", None)  # a new process reads the copy
     monkeypatch.setattr(packed, "_MANY_IDS", 1)  # the way of large runs gives the same
     assert await figures(api) == seen[-1]
 

@@ -129,6 +129,7 @@ class _Watched:
 
     def __init__(self, connection: Connection, reads: _Reads) -> None:
         self._connection, self._reads, self.dialect = connection, reads, connection.dialect
+        self.sync_connection = connection.sync_connection  # for `afterwards`
 
     async def execute(self, statement: Any, parameters: Any = None) -> Any:
         result = await self._connection.execute(statement, parameters)

@@ -147,6 +147,8 @@ label_stamps = Table(
     metadata,
     Column("judge_id", BigInteger, primary_key=True, autoincrement=False),
     Column("stamp", Uuid, nullable=False),
+    # This one only when a label is changed or removed.
+    Column("rewritten", Uuid, nullable=False, server_default=func.gen_random_uuid()),
 )
 
 failures = Table(
@@ -217,6 +219,19 @@ candidate_lists = Table(
         postgresql_using="gin",
         postgresql_with={"gin_pending_list_limit": 262144},
     ),
+)
+
+# A copy of what `labels` holds for a revision's candidates, as of the judge's stamps.
+aligned_grades = Table(
+    "aligned_grades",
+    metadata,
+    _owner("dataset_id", "datasets.id", primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("judge_id", BigInteger, primary_key=True),
+    Column("cutoff", Double),
+    Column("stamp", Uuid, nullable=False),
+    Column("rewritten", Uuid, nullable=False),
+    Column("grades", LargeBinary, nullable=False),
 )
 
 # A dataset's pinned judges and imported sources, which share one set of names.

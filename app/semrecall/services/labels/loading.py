@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, count, pairwise
 
 import numpy as np
@@ -20,7 +20,7 @@ from semrecall.store import kept
 from semrecall.store.cache import labels, pieces
 from semrecall.store.cache.labels import LabelKey
 from semrecall.store.cache.pieces import PartlyJudged
-from semrecall.store.datasets import candidates, datasets, imported, raters
+from semrecall.store.datasets import aligned_grades, candidates, datasets, imported, raters
 from semrecall.store.datasets.datasets import Dataset
 from semrecall.store.datasets.raters import PanelJudge, Raters
 from semrecall.store.postgres.database import Connection
@@ -88,20 +88,13 @@ async def load_dataset(
     query_ids: Collection[str] | None = None,
 ) -> Labelled:
     """By the dataset's own consensus; or by majority, if only some raters or queries are wanted."""
-    if query_ids is not None:
-        some = await candidates.read(connection, dataset, revision, query_ids=query_ids)
-        who = who or await raters.read(connection, dataset)
-        return await load(connection, list(some.values()), who, dataset.settings.rubric)
-    lists = await candidates.read_packed(connection, dataset, revision)
+    lists = await candidates.read_packed(connection, dataset, revision, query_ids)
 
     async def by_majority(who: Raters) -> Labelled:
-        # Kept apart, as people's labels change with every review.
-        judged = await kept.get(
-            ("grades", dataset.id, revision),
-            partial(_judges_state, connection, lists, who.judges),
-            partial(labels.read_grades, connection, [m.reading for m in who.judges], lists),
-            lambda grades: grades.nbytes,
-        )
+        judged, readings = None, [member.reading for member in who.judges]
+        made = await datasets.read_revisions(connection, dataset, revision - 1, 1)
+        if made and made[0].queries == len(lists):
+            judged = await aligned_grades.read(connection, dataset, revision, readings, lists)
         return await load(connection, lists, who, dataset.settings.rubric, judged=judged)
 
     async def by_own_rule() -> Labelled:
@@ -116,21 +109,14 @@ async def load_dataset(
     async def state() -> object:
         return lists, await _raters_state(connection, dataset)
 
-    if who:
-        return await by_majority(who)
+    if who or query_ids is not None:
+        return await by_majority(who or await raters.read(connection, dataset))
     return await kept.get(
         ("labels", dataset.id, revision),
         state,
         by_own_rule,
         lambda found: 3 * found.votes.grades.nbytes + 12 * int(found.votes.offsets[-1]),
     )
-
-
-async def _judges_state(
-    connection: Connection, lists: Sequence[CandidateList], judges: Sequence[PanelJudge]
-) -> object:
-    stamps = await labels.read_stamps(connection, [member.judge.id for member in judges])
-    return lists, [member.reading for member in judges], stamps
 
 
 async def _raters_state(connection: Connection, dataset: Dataset) -> object:

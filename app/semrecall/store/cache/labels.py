@@ -125,12 +125,6 @@ class Reading(NamedTuple):
         return "grade" if self.cutoff is None else "(score >= :cutoff ::float8)::int::smallint"
 
 
-async def read_stamps(connection: Connection, judge_ids: Collection[int]) -> dict[int, object]:
-    """Equal for as long as these judges' labels, pieces and failures stay the same."""
-    statement = "SELECT judge_id, stamp FROM label_stamps WHERE judge_id = ANY(:ids)"
-    return dict(map(tuple, await sql(connection, statement, ids=list(judge_ids))))
-
-
 async def read_grades(
     connection: Connection, judges: Sequence[Reading], lists: Sequence[CandidateList]
 ) -> Grades:

@@ -101,9 +101,15 @@ async def read(
 
 
 async def read_packed(
-    connection: Connection, dataset: Dataset, revision: int
+    connection: Connection,
+    dataset: Dataset,
+    revision: int,
+    query_ids: Collection[str] | None = None,
 ) -> Sequence[CandidateList]:
-    """All of a revision's lists, in the order of their arrival, without their fields."""
+    """A revision's lists, in the order of their arrival, without their fields."""
+    load = partial(_read_packed, connection, dataset, revision, query_ids)
+    if query_ids is not None:
+        return await load()
     # After a restore, the same numbers can come to stand for other lists.
     made = await sql(
         connection,
@@ -111,21 +117,22 @@ async def read_packed(
         id=dataset.id,
         revision=revision,
     )
-    load = partial(_read_packed, connection, dataset, revision)
     if not made:
         return await load()
     return await kept.get(("lists", dataset.id, revision), tuple(made[0]), load, _bytes)
 
 
 async def _read_packed(
-    connection: Connection, dataset: Dataset, revision: int
+    connection: Connection, dataset: Dataset, revision: int, query_ids: Collection[str] | None
 ) -> list[CandidateList]:
     rows = await sql(
         connection,
         """SELECT id FROM candidate_lists WHERE dataset_id = :id AND added_in <= :revision
-           AND (removed_in IS NULL OR removed_in > :revision) ORDER BY id""",
+           AND (removed_in IS NULL OR removed_in > :revision)
+           AND (:query_ids ::text[] IS NULL OR query_id = ANY(:query_ids)) ORDER BY id""",
         id=dataset.id,
         revision=revision,
+        query_ids=None if query_ids is None else list(query_ids),
     )
     ids, lists = [row[0] for row in rows], []
     for start in range(0, len(ids), _CHUNK):

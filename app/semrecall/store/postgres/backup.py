@@ -65,6 +65,8 @@ async def restore(connection: Connection, file: IO[bytes]) -> dict[str, int]:
     await _switch_triggers(connection, "ENABLE")
     await _move_sequences_on(connection)
     await connection.run_sync(migrate.migrate)
+    # Or grades that were read before the restore could still be saved as true after it.
+    await sql(connection, "UPDATE label_stamps SET rewritten = DEFAULT")
     await sql(connection, "ANALYZE " + ", ".join(metadata.tables))
     return counts
 

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
+from weakref import WeakKeyDictionary
 
 import asyncpg
 from sqlalchemy import text
@@ -45,11 +46,13 @@ DATABASE_ERRORS = (
 """What a call can raise while Postgres is down, restarting or overloaded."""
 
 _Connect = Callable[[], Awaitable[asyncpg.Connection]]
+_Write = Callable[[Connection], Awaitable[None]]
 _CONNECTIONS, _KEPT = 16, 8
 _SUSPENDED_AFTER = "2min"
 """A request that is silent for so long in mid-transaction, as after Ctrl-Z, loses its locks."""
 _LIBPQ_ONLY = re.compile(r"channel_binding|connect_timeout|gssencmode|keepalives\w*|sslsni")
 _statement = cache(text)
+_afterwards = WeakKeyDictionary[Any, list[_Write]]()
 _log = logging.getLogger(__name__)
 
 
@@ -57,6 +60,14 @@ async def sql(connection: Connection, statement: str, /, **values: Any) -> Seque
     """Run hand-written SQL. Cast a parameter as `:name ::type`, with the space."""
     result = await connection.execute(_statement(statement), values)
     return result.all() if result.returns_rows else []
+
+
+def afterwards(connection: Connection, write: _Write) -> None:
+    """For what can be worked out again. Once this transaction has ended well, `write` gets its own.
+
+    It is given up if it would have to wait for a lock, or if the database takes no writes.
+    """
+    _afterwards.setdefault(connection.sync_connection, []).append(write)
 
 
 @dataclass
@@ -132,8 +143,24 @@ class Database:
                         async with self._health.connect() as aside:
                             await disk.report_full(aside)
                 raise
+            optional = _afterwards.pop(connection.sync_connection, [])
+            if optional:
+                await connection.close()
+                await self._try_writes(optional)
         if request and writes:
             request.has_stored = True
+
+    async def _try_writes(self, writes: Sequence[_Write]) -> None:
+        try:
+            # The last of a disk's space is for labels.
+            if not await self.is_full():
+                async with self.engine.begin() as connection:
+                    await _limit_waits(connection, 0.001, writes=True)
+                    await sql(connection, "SET LOCAL synchronous_commit = off")
+                    for write in writes:
+                        await write(connection)
+        except DATABASE_ERRORS as error:
+            _log.debug("an optional write was given up: %s", error)
 
     async def is_full(self) -> bool:
         """Raises if Postgres does not answer. It has a connection of its own."""
