@@ -68,7 +68,7 @@ def metrics(
     )
     if groups:
         stray = sorted(groups.keys() - set(exact.query_ids))
-        result.notes.extend(query_note("Keys of `tags` that are no query of the truth", stray))
+        result.notes.extend(query_note("Keys of `tags` that are not queries of the truth", stray))
     return result
 
 
@@ -203,7 +203,9 @@ def agreement(
     Those named in `humans` are compared with the others but stay out of the panel.
     """
     if not isinstance(labels, Mapping) or len(labels) < 2:
-        raise InvalidInputError("agreement needs a dictionary with two or more raters' labels")
+        raise InvalidInputError(
+            "agreement needs a dictionary with the labels of two or more judges or people"
+        )
     raters = to_raters({str(name): found for name, found in labels.items()}, scale)
     votes = to_votes(raters, relevant_from, [humans] if isinstance(humans, str) else humans)
     return agreeing.agreement(votes, tags=to_groups(tags, votes.query_ids))

@@ -32,7 +32,7 @@ def test_a_source_has_all_its_labels_and_the_panel_counts_those_left_out(cli, fo
 
     assert "3 imported labels are left out" in cli(f"{score} --dataset d").json["notes"][-1]
     assert "3 imported labels are left out" in cli("export --dataset d").stderr
-    assert "fit no candidate: 3." in cli("agreement --dataset d").stdout
+    assert "are not candidates: 3." in cli("agreement --dataset d").stdout
     by_text = cli("export - --dataset d --source team --format quepid")
     assert ("p7" in by_text.stdout, "1 imported labels are left" in by_text.stderr) == (True, True)
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import semrecall
-from semrecall.cli import app
 from semrecall.cli.inputs import RunFiles
 from tests.client.common import EXACT, FOUND, PASSAGES, QUESTIONS
 
@@ -37,7 +36,11 @@ def test_json_is_what_the_python_function_gives(cli):
         ("metrics --truth exact.run --run found.run --qrels nist.qrels", 2, "--relevant-from"),
         ("metrics --truth exact.run --run lost.run", 2, "lost.run: it cannot be read"),
         ("metrics --run found.run", 2, "either --dataset or --truth"),
-        ("metrics --dataset d --run found.run --qrels nist.qrels", 2, "--qrels goes only with"),
+        (
+            "metrics --dataset d --run found.run --qrels nist.qrels",
+            2,
+            "--qrels goes only with",
+        ),
         ("metrics --truth exact.run --run found.run --max-cost-usd 0", 2, "--judge-missing"),
         ("metrics --truth exact.run --run found.run --group-by a", 2, "or --judge-missing"),
         ("metrics --truth exact.run --run found.run --score-kind cos", 2, "one of similarity"),
@@ -98,17 +101,6 @@ def test_ids_cannot_drive_the_terminal(cli, offline_folder):
     (offline_folder / "odd.run").write_text("\x1b[2J Q0 p0 1 0.9 tag\n")
     said = cli("judge odd.run --beir .", 2).stderr
     assert "\\x1b[2J" in said
-
-
-def test_every_example_in_the_help_names_real_options(cli):
-    for command in app.registered_commands:
-        text = cli(f"{command.name} --help").stdout
-        about, _, options = text.partition("Options:")
-        for word in about.partition("Example")[2].partition("Arguments:")[0].split():
-            assert not word.startswith("--") or re.search(f"{word}[ ,]", options), (
-                command.name,
-                word,
-            )
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ async def test_request_that_is_sent_again_goes_on_under_one_cap(start, provider)
         "a/graded": 22,
         "a/taught": 22,
     }
-    assert "left out as a rubric's examples: 2" in found["notes"][-1]
+    assert "a rubric has them as examples: 2" in found["notes"][-1]
     assert found["cost_usd"] == pytest.approx(len(provider.calls) * CALL_COST)
     assert await service.rows("budgets") == 1
     assert await service.rows("texts") == 3 + 22
@@ -176,7 +176,7 @@ def test_many_candidates_fit_a_terminal_and_the_ending_says_how_to_use_the_best(
     pd.DataFrame(PAIRS[4:12]).to_csv("pairs.csv", index=False)
     shown = cli("judges check pairs.csv --rubric graded --rubric binary").stdout
     assert max(map(len, shown.splitlines())) <= 100
-    assert shown.count("differs from the people") == 2
+    assert shown.count("disagrees with the people") == 2
     assert "relevant_from = 1" not in shown
     assert "Best: a/binary. Use it with --judge a and --rubric binary." in shown
     assert shown.endswith(f"This check: at least ${32 * CALL_COST:.4f}.\n")

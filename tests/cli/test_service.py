@@ -91,7 +91,7 @@ def test_runs_pool_to_a_depth_and_make_qrels(cli):
     cli("judge exact.run found.run --depth 2 --beir . --dataset p")
     written = cli("export --dataset p")
     assert written.stdout == "q0 0 p0 3\nq0 0 p1 0\nq1 0 p4 3\nq1 0 p3 0\nq1 0 p6 0\n"
-    assert "5 of them are from models" in written.stderr
+    assert "5 of them were made by models" in written.stderr
     measures = cli("evaluate --dataset p --run found.run --measure P@2 --json").json["measures"]
     assert measures == {"P@2": 0.5}
 

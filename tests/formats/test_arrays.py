@@ -71,8 +71,8 @@ def test_ivecs_has_a_length_on_every_row(save):
         ("base.fbin", HEADER + DISTANCES.tobytes(), "holds vectors"),
         ("range.bin", np.array([2, 3, 1, 2, *[0] * 6], "<i4").tobytes(), "range search"),
         ("gt.ivecs", np.array([1, 5, 2, 5], "<i4").tobytes(), "row 2: its length is 2"),
-        ("cut.npy", b"\x93NUMPY", "not a whole NumPy"),
-        ("cut.hdf5", b"\x89HDF", "not a whole HDF5"),
+        ("cut.npy", b"\x93NUMPY", "not a complete NumPy"),
+        ("cut.hdf5", b"\x89HDF", "not a complete HDF5"),
     ],
 )
 def test_a_broken_binary_file_is_refused(save, name, content, message):

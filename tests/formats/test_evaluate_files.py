@@ -60,7 +60,7 @@ def test_colliding_hashes_never_match_different_documents(ranked, monkeypatch):
         (TRUTH, {"c": [1, 2]}, "no query id"),
         (TRUTH, {"a": ["01", "02"]}, "no document id.*'1'.*'01'"),
         (TRUTH, {"a": []}, "the run has none"),
-        (TRUTH, {"a": [1]}, "k must be given"),
+        (TRUTH, {"a": [1]}, "give `k`"),
         ({"a": ["x", "x"]}, {"a": ["x", "y"]}, "lists document 'x' more than once"),
     ],
 )

@@ -56,7 +56,7 @@ async def test_a_derived_id_is_the_one_that_the_api_gives(save, service):
         ("a.tsv", "1200\ttea\n30\tmilk\n30\tjam\n", "may be counts or ids; add the header"),
         ("a.csv", "query;count\ntea;1.200\n", "line 2: .*thousands separator"),
         ("a.csv", "query,count\ntea,-1\n", "line 2: the count '-1' is negative"),
-        ("a.csv", "query,count\ntea,3\nmilk,2\nTotal,5\n", "'Total' sums up the others"),
+        ("a.csv", "query,count\ntea,3\nmilk,2\nTotal,5\n", "'Total' looks like a total"),
         ("a.csv", "query,count\ntea,\n", "line 2: it has no count"),
     ],
 )

@@ -162,7 +162,7 @@ BROKEN = {
     "key.json": ('{"q": {"a": 1}, "q": {"b": 1}}', "key 'q' twice"),
     "word.json": ({"q": {"a": "high"}}, "query 'q', hit 1: the score 'high'"),
     "noid.json": ({"q": [{"score": 1}]}, "query 'q': the hit .* has no .id"),
-    "fake.parquet": ("text", "not a whole Parquet"),
+    "fake.parquet": ("text", "not a complete Parquet"),
 }
 
 

@@ -74,7 +74,7 @@ def test_hdf5_however_it_is_stored(tmp_path, options):
         ("v.fbin", headed(VECTORS, "<f8"), "needs 68 bytes, but it has 128$"),
         ("v.fvecs", b"", "not whole rows"),
         ("v.fvecs", rowwise([[1, 2], [1], [1, 2, 3]], "<f4"), "by row 1 its rows no longer"),
-        ("v.h5", b"\x89HDF\r\n", "not a whole HDF5 file"),
+        ("v.h5", b"\x89HDF\r\n", "not a complete HDF5 file"),
         ("v.csv", b"1,2\n", "ends in one of .npy"),
     ],
 )

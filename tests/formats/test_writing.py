@@ -101,7 +101,7 @@ def test_the_engines_get_the_types_that_they_demand():
         ("quepid", one("=a"), "cannot hold the doc_id '=a'"),
         ("opensearch", one("a", "9"), "needs each query's text, and '9'"),
         ("opensearch", qrels("s", [("1", "a", 0), ("2", "a", 1)]), "with one text"),
-        ("elasticsearch", one("a"), "name an index"),
+        ("elasticsearch", one("a"), "needs the name of your index"),
         ("jsonl", qrels("s", LABELS[-1:]), "1 pairs are undecided"),
         ("xlsx", SOURCE, "one of qrels, jsonl"),
     ],

@@ -159,7 +159,7 @@ def test_distances_without_an_order_are_sorted_only_once_their_kind_is_known():
         ({"run": {0: {1, 2}}}, "run: query '0': a set has no order"),
         ({"run": {0: [{"name": 1}]}}, 'has no "id"'),
         ({"run": {0: "doc"}}, "run: query '0': expected a list"),
-        ({"run": {0: [(0.9, 7)]}}, "run: query '0', hit 1: 0.9 is no id"),
+        ({"run": {0: [(0.9, 7)]}}, "run: query '0', hit 1: 0.9 cannot be an id"),
         ({"run": {0: [(7, "high")]}}, "the score 'high' is not a number"),
         ({"run": {7: [1], "7": [1]}}, "the query id '7' comes more than once"),
         ({"run": pd.DataFrame({"qid": [0], "thing": [1]})}, "run: .*thing"),
@@ -292,4 +292,4 @@ def test_tags_that_cannot_group_the_queries_are_not_passed_over():
     with pytest.raises(InvalidInputError, match="tags: no key is a query's id"):
         semrecall.metrics(TRUTH, RUN, tags={"q0": "tea"})
     notes = semrecall.metrics(TRUTH, RUN, tags=dict.fromkeys(range(1, 13), "tea")).notes
-    assert "no query of the truth: 1 ('12')" in notes[-1]
+    assert "not queries of the truth: 1 ('12')" in notes[-1]

@@ -69,7 +69,9 @@ def test_metrics_print_the_papers_table_and_no_zero_for_what_is_undefined():
         "Rank and relevance (fully judged queries only: 1 of 2)",
         "– Tolerant: the truth lacks scores, first for query 'p'.",
     } <= set(lines)
-    assert "– Semantic (All, 95% interval): undecided verdicts (1) leave it" in str(result)
+    assert "– Semantic (All, 95% interval): candidates that still lack labels (1) leave it" in str(
+        result
+    )
 
 
 def test_many_judges_print_a_line_each_and_only_the_extreme_pairs():

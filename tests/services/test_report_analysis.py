@@ -44,4 +44,4 @@ async def test_a_comparison_is_the_same_in_python_inline_and_from_a_stored_run(j
     assert with_texts.to_dict().items() < stored.items()
     printed = str(TypeAdapter(DatasetComparison).validate_python(stored))
     assert "panel: a." in printed
-    assert "tie made relevant: 0%" in printed
+    assert "by a tied vote: 0%" in printed

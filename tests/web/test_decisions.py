@@ -305,7 +305,7 @@ async def test_revised_dataset_has_no_dead_end(tab, site, revised):
     await tab.get_by_label("Tolerance", exact=True).fill("one")
     assert await tab.locator("input:invalid").count() == 1
     await visit(tab, site, "revised/compare", run="first", baseline="second")
-    await expect(tab.locator("main")).to_contain_text("paired on the 2 queries that both have")
+    await expect(tab.locator("main")).to_contain_text("compared on the 2 queries that both have")
 
 
 @pytest.mark.parametrize("path", ["", "/compare", "/history", "/agreement", "/query", "/failed"])

@@ -158,8 +158,8 @@ async def test_caps_are_read_as_typed_or_refused_where_unclear(service):
         return await service.client.post(path, data=typed, headers=own)
 
     for unclear in ("1,500", "1.000,50", "1 5", "-1", "nan"):
-        assert "is no clear amount" in (await resume(max_cost_usd=unclear)).text
-    assert "is no whole number" in (await resume(max_calls="1,5")).text
+        assert "is not a clear amount" in (await resume(max_cost_usd=unclear)).text
+    assert "is not a whole number" in (await resume(max_calls="1,5")).text
     for dollars_typed, calls_typed in [("0,000001", "1.000"), (" $0.000001", "1,000")]:
         assert (await resume(max_cost_usd=dollars_typed, max_calls=calls_typed)).status_code == 303
         found = await service.get(f"/v1/batches/{batch['id']}")
@@ -218,7 +218,7 @@ async def test_bad_addresses_get_a_page_that_names_the_cause(service):
         (f"{D}/report?group_by=none", 422, "the tags are kind"),
         (f"{D}/query?id=none", 404, "has no query 'none'"),
         (f"{D}/query?id=%00", 422, "NUL"),
-        (f"{D}/agreement?a=a&b=none", 404, "not two raters"),
+        (f"{D}/agreement?a=a&b=none", 404, "not two sources"),
         (f"{D}/agreement?group_by=kind&value=none", 404, "is 'none'"),
         ("/?batches=x", 422, "Cursor"),
     ]:

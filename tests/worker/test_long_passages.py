@@ -143,7 +143,7 @@ async def test_cut_label_counts_as_the_first_piece(api, provider, how):
     provider.calls.clear()
     before = await api.post("/v1/datasets/d/metrics", run)
     assert (before["truncated"], (await api.labels())[0]["relevant"]) == (1, False)
-    assert any("start alone" in note for note in before["notes"])
+    assert any("only the start" in note for note in before["notes"])
 
     if how == "all":
         assert (await api.batch(posted, dry_run=True))["calls"] == 2

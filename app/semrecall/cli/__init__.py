@@ -23,7 +23,10 @@ from semrecall.cli.runtime import prepare_process
 
 app = typer.Typer(
     cls=Group,
-    help="Judge search results with LLMs, and score an index by the neighbors that are relevant.",
+    help="Find out which of your search systems is better, and which is the cheapest that is "
+    "good enough. LLM judges label the results.\n\nNew here? Run `semrecall demo`, then read "
+    "docs/tutorial.md. Each command has examples in its own --help, and docs/glossary.md "
+    "explains the terms.",
     epilog=EXIT_CODES,
     rich_markup_mode=None,  # drawing it with rich would double the time that --help takes
     context_settings={"max_content_width": 100},
@@ -86,7 +89,9 @@ app.add_typer(_judges)
 _queries = typer.Typer(
     name="queries",
     cls=Group,
-    help="Make a file of queries to test with.",
+    help="Make a file of test queries, from a search log or with an LLM.\n\n\b\nExamples:\n  "
+    "semrecall queries sample searches.csv --output queries.jsonl\n  semrecall queries generate "
+    "corpus.jsonl --judge openai/gpt-6-luna --output queries.jsonl",
     rich_markup_mode=None,
     no_args_is_help=True,
 )

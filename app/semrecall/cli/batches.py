@@ -14,28 +14,84 @@ from semrecall.cli.service import Service, ServiceWithJudges
 if TYPE_CHECKING:
     from semrecall.client.upload import BatchOptions
 
-_IDS = typer.Argument(help="A batch's id, or its first characters. One part stands for all.")
-NoWait = Annotated[bool, flag("--no-wait", "Leave the batch to the server and exit.")]
+_IDS = typer.Argument(
+    metavar="ID",
+    help="A batch's id, or at least its first four characters. If a large input was split into "
+    "several batches, the id of one stands for all.",
+)
+NoWait = Annotated[
+    bool, flag("--no-wait", "Exit at once, and let the server go on judging. Needs a server.")
+]
 
 
 def judge(
     *,
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE", help="Candidates with texts, or runs."),
+        typer.Argument(
+            metavar="FILE",
+            help="A file of queries with their candidates' texts. Or one or more runs, with the "
+            "texts in --queries and --corpus.",
+        ),
     ],
-    dataset: Annotated[o.Text, option("NAME", "Store them in this dataset, not in a new one.")],
-    depth: Annotated[int | None, option("N", "Take only the top N of each list.", min=1)],
-    pool: Annotated[bool, flag("--pool", "Add to each query's candidates, as several runs do.")],
-    replace: Annotated[bool, flag("--replace", "Drop the dataset's other queries.")],
-    skip_dangling: Annotated[bool, flag("--skip-dangling", "Leave out ids that have no text.")],
+    dataset: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "The dataset to store them in. A query that it already has gets the new candidates.  "
+            "[default: a new dataset]",
+        ),
+    ],
+    depth: Annotated[
+        int | None,
+        option("N", "Take only the top N candidates of each list.  [default: all]", min=1),
+    ],
+    pool: Annotated[
+        bool,
+        flag(
+            "--pool",
+            "Add to each query's candidates instead of replacing them, as happens with several "
+            "runs. Such a dataset, a pool, has measures such as nDCG but no recalls.",
+        ),
+    ],
+    replace: Annotated[
+        bool, flag("--replace", "Remove the dataset's queries that this input lacks.")
+    ],
+    skip_dangling: Annotated[
+        bool,
+        flag(
+            "--skip-dangling",
+            "Skip ids that have no text in --queries or --corpus, instead of stopping with an "
+            "error.",
+        ),
+    ],
     rubric: o.Rubric,
-    field: Annotated[o.Texts, option("NAME", "Show the judges this field of each candidate.")],
-    on_demand: Annotated[
-        bool, flag("--on-demand", "Buy nothing until `semrecall metrics --judge-missing` needs it.")
+    field: Annotated[
+        o.Texts,
+        option(
+            "NAME",
+            "Show the judges this field of each candidate, such as brand, before its text. "
+            "Repeat it for more.",
+        ),
     ],
-    no_judges: Annotated[bool, flag("--no-judges", "Only store them, and set no panel.")],
-    ids_only: Annotated[bool, flag("--ids-only", "Store a run without texts, and set no panel.")],
+    on_demand: Annotated[
+        bool,
+        flag(
+            "--on-demand",
+            "Store the candidates and buy nothing now. Later, `semrecall metrics "
+            "--judge-missing` buys only the labels that a run needs.",
+        ),
+    ],
+    no_judges: Annotated[
+        bool,
+        flag(
+            "--no-judges",
+            "Store the candidates without any judge, to import your own labels later.",
+        ),
+    ],
+    ids_only: Annotated[
+        bool, flag("--ids-only", "Like --no-judges, for a run whose texts you do not have.")
+    ],
     dry_run: o.DryRun,
     caps: o.Caps,
     no_wait: NoWait,
@@ -43,9 +99,13 @@ def judge(
     service: ServiceWithJudges,
     as_json: o.AsJson,
 ) -> None:
-    """Store candidates in a dataset and buy the labels that it lacks.
+    """Have the judges label candidates, and store them in a dataset.
 
-    It names the panel and the estimate, and starts without asking.
+    A candidate is a passage that a search returned for a query. To get recalls from the dataset,
+    the candidates must be the top k of an exact search.
+
+    This starts a batch, which buys each label that is not in the cache. It prints the estimated
+    cost and starts without asking, so try --dry-run first.
 
     \b
     Examples:
@@ -88,11 +148,16 @@ def batches(
     *,
     ids: Annotated[o.Texts, _IDS],
     dataset: Annotated[o.Text, option("NAME", "List only this dataset's batches.")],
-    wait: Annotated[bool, flag("--wait", "Follow the batch on a server until it ends.")],
+    wait: Annotated[
+        bool, flag("--wait", "Show the progress of batch ID on a server until it ends or pauses.")
+    ],
     service: Service,
     as_json: o.AsJson,
 ) -> None:
-    """List batches, the latest first, or show one.
+    """List the batches, or show one.
+
+    A batch is one request for labels. The list has the latest first. One batch is shown with its
+    progress, its cost, and why it is paused.
 
     \b
     Examples:
@@ -112,28 +177,52 @@ def batches(
 def resume(
     *,
     ids: Annotated[list[str], _IDS],
-    caps: o.Caps,
+    max_cost_usd: Annotated[
+        float | None,
+        option(
+            "DOLLARS",
+            "A new cap on the batch's cost, which includes what it has spent so far.  [default: "
+            "its present cap]",
+            min=0,
+        ),
+    ],
+    max_calls: Annotated[
+        int | None,
+        option(
+            "N",
+            "A new cap on its calls to judges of unknown price.  [default: its present cap]",
+            min=0,
+        ),
+    ],
     accept_model: o.AcceptModel,
     no_wait: NoWait,
     service: ServiceWithJudges,
     as_json: o.AsJson,
 ) -> None:
-    """Go on with a batch's paused and failed pairs.
+    """Continue a paused batch, and retry its failed labels.
 
-    The batch keeps its caps unless you give new ones, which also cover what it has spent so far.
+    It buys only what is missing. docs/troubleshooting.md says what to do for each cause of a pause.
 
     \b
     Example:
       semrecall resume BATCH_ID --max-cost-usd 80
     """
     with service.client(no_wait) as client:
-        batch = client.resume(ids, accept_model=accept_model, wait=not no_wait, **vars(caps))
+        batch = client.resume(
+            ids,
+            accept_model=accept_model,
+            wait=not no_wait,
+            max_cost_usd=max_cost_usd,
+            max_calls=max_calls,
+        )
     show(batch, as_json)
     service.finish(batch, printed=not as_json)
 
 
 def cancel(ids: Annotated[list[str], _IDS], service: Service, as_json: o.AsJson) -> None:
-    """Stop a batch for good. What it bought stays in the cache.
+    """Stop a batch for good.
+
+    The labels that it has bought stay in the cache.
 
     \b
     Example:

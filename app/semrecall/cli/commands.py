@@ -1,6 +1,7 @@
 """What holds for every command: groups of options, no option twice, and errors in plain text."""
 
 import inspect
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import is_dataclass
@@ -13,6 +14,10 @@ from typer.core import TyperCommand, TyperGroup
 
 from semrecall.cli.output import Exit, say
 from semrecall.core.errors import STOPPED, InvalidInputError, NotFoundError, SemrecallError
+
+# Typer's "[x>=1]". The help says a limit in words where it is not obvious.
+_RANGE = re.compile(r"  \[[\d<=]*x[<>]=\d+\]|; [\d<=]*x[<>]=\d+")
+_HYPHEN = "\N{NON-BREAKING HYPHEN}"
 
 
 def with_groups(function: Callable[..., None]) -> Callable[..., None]:
@@ -70,18 +75,35 @@ def _refuse_repeats(command: TyperCommand | TyperGroup, context: Any, args: list
             context.fail(f"{option.opts[0]} is given {times} times, but it can be given only once.")
 
 
+def _unbroken(text: str) -> str:
+    """Keeps a line from ending in the middle of --max-cost-usd."""
+    return text.replace("-", _HYPHEN)
+
+
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _refuse_repeats(self, ctx, args)
         return super().parse_args(ctx, args)
 
+    def get_help(self, ctx: Any) -> str:
+        return super().get_help(ctx).replace(_HYPHEN, "-")
+
+    def format_help_text(self, ctx: Any, formatter: Any) -> None:
+        formatter.write_paragraph()
+        with formatter.indentation():
+            formatter.write_text(_unbroken(self.help or ""))
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
         for option in self.get_params(ctx):
-            heading = vars(self.callback)["headings"].get(option.name, "Options")
-            if row := option.get_help_record(ctx):
-                is_option = option.param_type_name == "option"
-                sections.setdefault(heading if is_option else "Arguments", []).append(row)
+            if not (row := option.get_help_record(ctx)):
+                continue
+            name, text = row[0], _unbroken(_RANGE.sub("", row[1]))
+            heading = getattr(option, "rich_help_panel", None)
+            heading = heading or vars(self.callback)["headings"].get(option.name, "Options")
+            if option.param_type_name == "argument":
+                heading, name = "Arguments", str(option.metavar)
+            sections.setdefault(heading, []).append((name, text))
         for heading in filter(sections.get, sections):
             with formatter.section(heading):
                 formatter.write_dl(sections[heading])

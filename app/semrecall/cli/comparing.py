@@ -36,15 +36,33 @@ if TYPE_CHECKING:
 class Measuring:
     """The classic measures, and the labels that they are taken on."""
 
-    measure: Annotated[o.Texts, option("NAME...", "Such as nDCG@10, as ir-measures names them.")]
+    measure: Annotated[
+        o.Texts,
+        option(
+            "NAME...",
+            "A measure as ir-measures spells it, such as nDCG@10, R@100 or 'AP(rel=2)'. Repeat "
+            "it for more. A measure of relevant or not counts from grade 1, unless it has "
+            "(rel=N) or you give --relevant-from.",
+        ),
+    ]
     more: Annotated[o.Texts, typer.Argument(metavar="MEASURE", hidden=True)]
     drop_self_hits: Annotated[
-        bool, flag("--drop-self-hits", "Drop a hit whose id is its query's, as BEIR does.")
+        bool,
+        flag(
+            "--drop-self-hits", "Ignore each hit that has the same id as its query, as BEIR does."
+        ),
     ]
     labels: QrelsFile
     buying: Buying
     depth: Annotated[
-        int | None, option("N", "Judge the top N of each run, not what the measures read.", min=1)
+        int | None,
+        option(
+            "N",
+            "With --judge-missing, judge the top N hits of each run. Needed for a measure "
+            "without a cut-off, such as AP.  [default: as deep as the measures read]",
+            rich_help_panel=Buying.heading,
+            min=1,
+        ),
     ]
 
     def __post_init__(self) -> None:
@@ -83,15 +101,39 @@ class Measuring:
 def compare(
     *,
     run: Annotated[
-        list[str], option("RUN", "A file, or a stored run's name. Repeat it for several runs.")
+        list[str],
+        option(
+            "RUN",
+            "The new results: a run file, or the name of a run stored in --dataset. Repeat it to "
+            "compare several runs.",
+        ),
     ],
-    baseline: Annotated[str, option("RUN", "The results to compare them with.")],
+    baseline: Annotated[
+        str,
+        option(
+            "RUN",
+            "The results to compare against, given like --run. NAME@2 is version 2 of a stored "
+            "run, and NAME@-1 the one before the latest.",
+        ),
+    ],
     measuring: Measuring,
     scoring: Scoring,
     group_by: o.GroupBy,
-    all_worse: Annotated[bool, flag("--all-worse", "In JSON, list every query that got worse.")],
+    all_worse: Annotated[
+        bool,
+        flag(
+            "--all-worse", "In the JSON, list every query that got worse, not only the worst 100."
+        ),
+    ],
     max_drop: Annotated[
-        o.Texts, option("NAME=DROP", "Exit with 3 if this mean fell more, or 4 if it is undecided.")
+        o.Texts,
+        option(
+            "NAME=DROP",
+            "Exit with 3 if a mean is more than DROP below the baseline's, or with 4 if that "
+            "cannot be decided. nDCG@10=0.01 lets 0.65 fall to 0.64. DROP alone applies to each "
+            "measure that you name, or else to Semantic Recall. Repeat it for more.",
+            rich_help_panel=o.GATES,
+        ),
     ],
     fail_under: FailUnder,
     min_share: o.MinShare = 0.5,
@@ -101,13 +143,22 @@ def compare(
     as_json: o.AsJson,
     format: Annotated[
         Literal["text", "markdown", "json"] | None,
-        option("FORMAT", "text, json, or markdown for a pull request."),
+        option(
+            "FORMAT", "text, json, or markdown for a comment on a pull request.  [default: text]"
+        ),
     ],
     precision: Annotated[float | None, option("ERROR", "Refused.", hidden=True)],
 ) -> None:
-    """Say whether runs are better or worse than a baseline, on any measure.
+    """Say whether new results are better or worse than a baseline.
 
-    By default it compares the three recalls or, without exact results, nDCG@10.
+    A run is one system's ranked results for your queries. For each run, this shows the difference
+    from the baseline, its 95% interval, and whether it is significant. The labels come from
+    --qrels, from --dataset, or with --judge-missing from your judges, who need --queries and
+    --corpus.
+
+    The default measure is nDCG@10. With the results of an exact search, in --truth or in the
+    dataset, the default measures are recall, semantic_recall and tolerant_recall. A run that fails
+    a gate is not stored if --save-as would replace its baseline.
 
     \b
     Examples:
@@ -126,7 +177,10 @@ def compare(
     if scoring.dataset and scoring.truth:
         raise InvalidInputError("give either --dataset or --truth")
     if not (scoring.dataset or scoring.truth or labels.qrels or judged):
-        raise InvalidInputError("give --qrels, --dataset or --truth, or else --judge-missing")
+        raise InvalidInputError(
+            "there is nothing to score the runs against. Give --qrels, --dataset or --truth, or "
+            "have judges label the hits with --judge-missing"
+        )
     measuring.check(scoring.dataset, saving, service, max_drop=max_drop, fail_under=fail_under)
     only_with(len(run) == 1, "a single --run", save_as=saving.save_as)
     only_with(format in (None, "json"), "--format json, or no --format", json=as_json)
@@ -153,7 +207,7 @@ def compare(
         gate = gate_of(found)
         if gate is None or gate or baseline.partition("@-")[0] != saving.save_as:
             return True
-        say(f"The run is not stored, as it did not pass. {baseline} stays the baseline.")
+        say(f"The run failed the gate, so it is not stored. {baseline} stays the baseline.")
         return False
 
     if scoring.dataset or judged:
@@ -208,7 +262,14 @@ def _show_comparisons(found: Any, format: str | None, gate: "Gate | None") -> No
 def evaluate(
     *,
     run: RunName,
-    dataset: Annotated[o.Text, option("NAME", "Take the labels of this dataset.")],
+    dataset: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "Use this dataset's labels. With --judge-missing, the dataset is created if it does "
+            "not exist.",
+        ),
+    ],
     revision: o.Revision,
     measuring: Measuring,
     per_query: PerQuery,
@@ -219,7 +280,11 @@ def evaluate(
     service: ServiceWithJudges,
     as_json: o.AsJson,
 ) -> None:
-    """Give a run's classic measures, such as nDCG, by trec_eval's rules.
+    """Score one run by nDCG, AP and other classic measures.
+
+    It follows the rules of trec_eval. The labels come from --qrels, from --dataset, or with
+    --judge-missing from your judges, who need --queries and --corpus. The default measures are
+    nDCG@10, AP, RR, P@10, R@100 and Judged@10; with --judge-missing, only nDCG@10.
 
     \b
     Examples:

@@ -11,17 +11,31 @@ from semrecall.cli.options import flag, option
 from semrecall.cli.output import say, show
 from semrecall.cli.service import Service, ServiceWithJudges
 
-Name = Annotated[str, typer.Argument(help="The dataset.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The dataset.")]
 
 
 def datasets(
-    name: Annotated[o.Text, typer.Argument(help="Show this dataset, with its raters.")],
-    runs: Annotated[bool, flag("--runs", "List its stored runs instead.")],
-    deleted: Annotated[bool, flag("--deleted", "List the deleted datasets.")],
+    name: Annotated[
+        o.Text,
+        typer.Argument(
+            metavar="NAME",
+            help="Show this dataset, with its judges, thresholds and imported labels.",
+        ),
+    ],
+    runs: Annotated[bool, flag("--runs", "List the runs stored in dataset NAME.")],
+    deleted: Annotated[
+        bool,
+        flag(
+            "--deleted",
+            "List the deleted datasets, which `semrecall delete --undo` can bring back.",
+        ),
+    ],
     service: Service,
     as_json: o.AsJson,
 ) -> None:
-    """List datasets, or show one.
+    """List the datasets, or show one.
+
+    A dataset holds queries, their candidates and labels, and the runs that you store in it.
 
     \b
     Examples:
@@ -38,21 +52,41 @@ def datasets(
 
 def change(
     name: Name,
-    panel: Annotated[o.Texts, option("NAME", "A judge or an imported model. Repeat it for each.")],
+    panel: Annotated[
+        o.Texts,
+        option(
+            "NAME",
+            "A member of the new panel: a judge, or a source of imported model labels. Repeat it "
+            "for each.",
+        ),
+    ],
     rubric: o.Rubric,
     score_kind: o.Kind,
     consensus: Annotated[
-        o.Text, option("METHOD", "How the answers combine: majority, weighted or calibrated.")
+        o.Text,
+        option(
+            "METHOD",
+            "How the panel's grades become one verdict. majority: a vote, as in a new dataset. "
+            "weighted: learns which judges to trust, from 20 or more candidates that 3 judges "
+            "labelled. calibrated: learns from 50 or more human labels.",
+        ),
     ],
     update_thresholds: Annotated[
         bool,
-        flag("--update-thresholds", "Use each judge's threshold as it is configured now."),
+        flag(
+            "--update-thresholds",
+            "Take each judge's threshold from semrecall.toml as it is now. Until then, a dataset "
+            "keeps the thresholds that its judges joined with.",
+        ),
     ],
     weighting: WeightsFile,
     service: ServiceWithJudges,
     as_json: o.AsJson,
 ) -> None:
-    """Change a dataset's panel, rubric or consensus. It buys nothing and loses no label.
+    """Change a dataset's panel, rubric, consensus or weights.
+
+    The panel is the set of judges whose grades count. What you leave out stays as it is, and
+    --no-weights removes the weights. This buys no labels and deletes none.
 
     \b
     Examples:
@@ -63,7 +97,11 @@ def change(
     with service.client() as client:
         if weights is not None:
             client.set_weights(name, weights)
-            say("Its means are now weighted." if weights else "Its queries now count alike.")
+            say(
+                "The dataset's queries are now weighted."
+                if weights
+                else "The dataset's queries now all count equally."
+            )
         summary = client.change_dataset(
             name,
             panel=[*(panel or ()), *(client.judges or ())] or None,
@@ -78,14 +116,24 @@ def change(
 def delete(
     name: Name,
     purge: Annotated[
-        bool, flag("--purge", "Remove it for good, with the texts and paid labels only it uses.")
+        bool,
+        flag(
+            "--purge",
+            "Remove every dataset of this name for good, with the texts and paid labels that "
+            "nothing else uses.",
+        ),
     ],
-    undo: Annotated[bool, flag("--undo", "Bring a deleted dataset back.")],
+    undo: Annotated[
+        bool, flag("--undo", "Bring back the dataset that was last deleted under this name.")
+    ],
     run: Annotated[o.Text, option("NAME", "Delete only this stored run, with all its versions.")],
     service: Service,
     as_json: o.AsJson,
 ) -> None:
-    """Delete a dataset and cancel its batches. Without --purge nothing is lost.
+    """Delete a dataset, or one of its stored runs.
+
+    Deleting a dataset cancels its batches and frees its name. You can undo that, unless you give
+    --purge.
 
     \b
     Examples:
@@ -114,35 +162,50 @@ def report(
         o.File,
         option(
             "FILE",
-            "Where to write; - is standard output.",
+            "The file to write, or - for standard output.  [default: the dataset's name and .html]",
             "--output",
             "-o",
-            show_default="NAME.html",
         ),
     ],
-    run: Annotated[o.Text, option("NAME", "Show this stored run, not the last one.")],
-    baseline: Annotated[o.Text, option("NAME", "Compare the runs with this one, not the first.")],
+    run: Annotated[
+        o.Text, option("NAME", "The stored run to report on.  [default: the last one stored]")
+    ],
+    baseline: Annotated[
+        o.Text, option("NAME", "The stored run to compare the others with.  [default: the first]")
+    ],
     target: Annotated[
         float | None,
         option(
             "FRACTION",
-            "Name the cheapest run that reaches this.",
-            show_default="0.95, or on a classic measure the most that a run reaches",
+            "Show the cheapest run whose mean reaches this.  [default: 0.95; for a measure such "
+            "as nDCG@10, the most that a run reaches]",
         ),
     ] = None,
     measure: Annotated[
         o.Text,
-        option("NAME", "Pick and compare by this.", show_default="semantic_recall, or nDCG@10"),
+        option(
+            "NAME",
+            "The measure to pick and compare runs by.  [default: semantic_recall, or nDCG@10 if "
+            "the dataset has no truth]",
+        ),
     ],
-    cost: Annotated[o.Text, option("NAME", "Which of the runs' costs to keep low.")],
+    cost: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "Which stored cost to minimise, such as latency_ms.  [default: the one that most "
+            "runs have]",
+        ),
+    ],
     k: o.K,
     tolerance: o.Tolerance = "0.01",
     group_by: o.GroupBy,
     service: Service,
 ) -> None:
-    """Write a dataset's pages as one HTML file that needs no server.
+    """Write a report on a dataset as one HTML file.
 
-    It quotes some of the queries and passages.
+    The file opens without a server. It quotes some of your queries and passages, so check it before
+    you share it.
 
     \b
     Example:

@@ -23,16 +23,57 @@ _A_STORE = "--pgvector, --lancedb or --milvus"
 
 @dataclass(repr=False)
 class StoreTable:
-    heading = "A table in your store, which is only read"
-    pgvector: Annotated[o.Text, option("URL", "The Postgres that has it.")]
-    lancedb: Annotated[o.Text, option("URI", "The LanceDB that has it, such as a folder.")]
-    milvus: Annotated[o.Text, option("URI", "The Milvus that has it: a URL, or a .db file.")]
-    table: Annotated[o.Text, option("NAME", "The table or collection.")]
-    where: Annotated[o.Text, option("FILTER", "Your search's filter, in the store's language.")]
-    id_column: Annotated[o.Text, option("NAME", "Its ids, if not the primary key or id.")]
-    vector_column: Annotated[o.Text, option("NAME", "Its vectors, if it has several columns.")]
-    text_column: Annotated[o.Text, option("NAME", "Its texts, which the judges read.")]
-    table_index: Annotated[o.Text, option("NAME", "Its pgvector index, if it has several.")]
+    heading = "A table in your vector store (it is only read)"
+    pgvector: Annotated[
+        o.Text,
+        option("URL", "The URL of a Postgres with pgvector. Put its password in PGPASSWORD."),
+    ]
+    lancedb: Annotated[
+        o.Text, option("URI", "The address of a LanceDB database, such as its folder.")
+    ]
+    milvus: Annotated[
+        o.Text,
+        option(
+            "URI",
+            "The URL of a Milvus server, with any key in MILVUS_TOKEN, or the .db file of Milvus "
+            "Lite.",
+        ),
+    ]
+    table: Annotated[
+        o.Text,
+        option(
+            "NAME", "The table or collection. For pgvector, NAME or SCHEMA.NAME without quotes."
+        ),
+    ]
+    where: Annotated[
+        o.Text,
+        option(
+            "FILTER",
+            "The filter that your searches use, in the store's own language.  [default: every row]",
+        ),
+    ]
+    id_column: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "The column of ids.  [default: the primary key, or id; in LanceDB also _id, doc_id "
+            "or the row ids]",
+        ),
+    ]
+    vector_column: Annotated[
+        o.Text, option("NAME", "The column of vectors.  [default: the only one]")
+    ]
+    text_column: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "The column of texts that the judges read.  [default: text, content, contents, "
+            "document, body, passage or chunk]",
+        ),
+    ]
+    table_index: Annotated[
+        o.Text, option("NAME", "Which pgvector index to use, if the column has several.")
+    ]
 
     def address(self) -> "StoreAddress | None":
         from semrecall.tuning.stores.base import StoreAddress
@@ -53,25 +94,52 @@ class StoreTable:
 
 @dataclass
 class Vectors:
-    heading = "Queries and corpus"
+    heading = "Vectors"
     folder: Annotated[
-        o.File, typer.Argument(metavar="FOLDER", help="Vectors, texts or both; or an HDF5 file.")
+        o.File,
+        typer.Argument(
+            metavar="FOLDER",
+            help="A folder with the vectors (such as corpus.npy and queries.npy), the texts "
+            "(corpus.jsonl and queries.jsonl) or both. Or an HDF5 file of ann-benchmarks.",
+        ),
     ]
-    corpus_vectors: Annotated[o.Text, option("FILE", ".npy, .fbin, .fvecs or FILE.h5::ARRAY.")]
-    query_vectors: Annotated[o.Text, option("FILE", "The same for the queries.")]
-    metric: Annotated[o.Text, option("NAME", "ip, cosine or l2. Unit vectors need none.")]
+    corpus_vectors: Annotated[
+        o.Text,
+        option(
+            "FILE",
+            "The corpus's vectors: .npy, .fbin, .f16bin, .u8bin, .i8bin, .fvecs, .bvecs, "
+            ".parquet, FILE.parquet::COLUMN or FILE.hdf5::ARRAY.",
+        ),
+    ]
+    query_vectors: Annotated[
+        o.Text, option("FILE", "The queries' vectors, in any of those formats.")
+    ]
+    metric: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "How vectors are compared: ip (inner product), cosine or l2.  [default: that of the "
+            "store's index or the HDF5 file; ip for vectors of length 1]",
+        ),
+    ]
     embedder: Annotated[
         o.Text,
         option(
             "NAME",
-            "Embed the texts with PROVIDER/MODEL, a configured embedder, FILE.py:FUNCTION, "
-            "english or multilingual.",
+            "The model that turns texts into vectors. To measure your own index, name the one "
+            "that filled it: PROVIDER/MODEL, local/OWNER/NAME from Hugging Face, an embedder "
+            "from semrecall.toml, FILE.py:FUNCTION, or the small local models english and "
+            "multilingual.  [default: english, for texts without vectors]",
             "--embedder",
             "--model",
         ),
     ]
     trust_embedder: Annotated[
-        bool, flag("--trust-embedder", "Do not check that the embedder filled the store.")
+        bool,
+        flag(
+            "--trust-embedder",
+            "Skip the check that --embedder is the model that made the stored vectors.",
+        ),
     ]
     texts: TextFiles
     store: StoreTable
@@ -109,22 +177,50 @@ class Vectors:
 
 def truth(
     *,
-    output: Annotated[o.File, option("FILE", "Write the neighbors as a TREC run, or as .json.")],
-    dataset: Annotated[o.Text, option("NAME", "Store them as this dataset. It buys nothing.")],
-    k: Annotated[int | None, option("N", "Neighbors for each query.  [default: 100]", min=1)],
-    rescore: Annotated[o.Text, option("RUN", "Report how far this run's scores are from exact.")],
-    rescored: Annotated[o.File, option("FILE.json", "Write that run with exact scores.")],
+    output: Annotated[
+        o.File,
+        option(
+            "FILE",
+            "Write the neighbors to this file as a TREC run, or as JSON if its name ends in .json.",
+        ),
+    ],
+    dataset: Annotated[
+        o.Text,
+        option("NAME", "Store the neighbors and their texts in this dataset. This buys no labels."),
+    ],
+    k: Annotated[
+        int | None, option("N", "How many neighbors to find for each query.  [default: 100]", min=1)
+    ],
+    rescore: Annotated[
+        o.Text,
+        option(
+            "RUN",
+            "Compute the exact score of each hit in this run, and report how far its own scores "
+            "are off. Use it for a quantised index, whose scores are estimates.",
+        ),
+    ],
+    rescored: Annotated[
+        o.File,
+        option(
+            "FILE.json",
+            "Write the run of --rescore to this file, with exact scores and in its own order.",
+        ),
+    ],
     rubric: o.Rubric,
-    no_judges: Annotated[bool, flag("--no-judges", "Give the dataset no panel.")],
+    no_judges: Annotated[
+        bool, flag("--no-judges", "Give the dataset no judges, to import your own labels later.")
+    ],
     caps: o.Caps,
     vectors: Vectors,
     files: RunFiles,
     service: ServiceWithJudges,
     as_json: o.AsJson,
 ) -> None:
-    """Find each query's exact neighbors, or give a run its exact scores.
+    """Find each query's exact nearest neighbors.
 
-    The corpus need not fit in memory.
+    These are the truth, which every recall is measured against. Give vectors, texts, or a table in
+    your vector store. The corpus need not fit in memory. Only a hosted --embedder
+    costs money.
 
     \b
     Examples:
@@ -152,7 +248,10 @@ def truth(
     files.fetch_stored(service, dataset, *filter(None, [rescore]))
     run = files.read(rescore) if rescore else None
     if run and run.numbered and vectors.address:
-        raise InvalidInputError(f"{rescore}: it has row numbers, but a table's rows have ids")
+        raise InvalidInputError(
+            f"{rescore}: its hits are row numbers. To rescore them against a table, give a run "
+            "with the table's ids"
+        )
     source = open_source(vectors.address, vectors.inputs(service, caps), k, Display(True))
     report, found = find_truth(source, k, run, output=output, rescored=rescored, dataset=dataset)
     if found and dataset:
@@ -171,35 +270,74 @@ def _store(
         else:
             batch = client.judge(found, dataset=name, rubric=rubric, judges=[])
     if not batch.judges:
-        return "It has no panel; `semrecall import` brings labels."
+        return "The dataset has no judges. Add your own labels with `semrecall import`."
     return (
-        f"Its panel is {', '.join(batch.judges)}. Nothing was bought; `semrecall metrics "
-        f"--judge-missing` buys the labels that a run needs."
+        f"The dataset's panel is {', '.join(batch.judges)}. Nothing was bought; `semrecall "
+        "metrics --judge-missing` buys the labels that a run needs."
     )
 
 
 @dataclass
 class Goal:
     heading = "What to tune for"
-    target: Annotated[float, option("SHARE", "What each of the three recalls must reach.")] = 0.98
-    k: Annotated[int, option("N", "Neighbors for each query.", min=1)] = 100
+    target: Annotated[
+        float,
+        option(
+            "SHARE",
+            "The mean that a setting must reach, from 0 to 1. Each of the three recalls gets its "
+            "own pick.",
+        ),
+    ] = 0.98
+    k: Annotated[int, option("N", "How many neighbors each search returns.", min=1)] = 100
     tolerance: o.Tolerance = "0.01"
     min_share: o.MinShare = 0.5
-    max_queries: Annotated[int, option("N", "Sample this many queries at most.", min=2)] = 1000
-    seed: Annotated[int, option("N", "Seeds all random choices.", min=0, max=10**6)] = 0
+    max_queries: Annotated[
+        int,
+        option(
+            "N",
+            "Use a random sample of at most this many queries. A --dataset is always used whole.",
+            min=2,
+        ),
+    ] = 1000
+    seed: Annotated[
+        int,
+        option(
+            "N",
+            "The seed of every random choice: the sample, the search and the builds.",
+            min=0,
+            max=10**6,
+        ),
+    ] = 0
 
 
 @dataclass
 class OwnSearch:
     heading = "Any store, through your own function"
     search: Annotated[
-        o.Text, option("FILE.py:FUNCTION", "search(vector, k, **knobs) returns hits, best first.")
+        o.Text,
+        option(
+            "FILE.py:FUNCTION",
+            "Your function search(vector, k, **knobs), which returns the hits, best first. It "
+            "may be async. To tune for a cost of your own instead of latency, return (hits, "
+            "cost).",
+        ),
     ]
     knob: Annotated[
-        o.Texts, option("NAME=RANGE", "A parameter to tune, as in ef=10..400 or refine=1,2,5.")
+        o.Texts,
+        option(
+            "NAME=RANGE",
+            "A search parameter and the values to try: a range (ef=10..400), a list "
+            "(refine=1,2,5) or one value (refine=2). Repeat it for each. For a table, it "
+            "replaces the range that would be chosen for you.",
+        ),
     ]
     exact: Annotated[
-        o.Text, option("FILE.py:FUNCTION", "exact(vector, k) gives the truth, for lack of vectors.")
+        o.Text,
+        option(
+            "FILE.py:FUNCTION",
+            "Your function exact(vector, k), which returns the exact neighbors. Use it if you "
+            "cannot give the corpus's vectors.",
+        ),
     ]
     score_kind: o.Kind
 
@@ -208,19 +346,43 @@ class OwnSearch:
 class NewIndex:
     heading = "A new index of your vectors"
     index: Annotated[
-        o.Text, option("NAME", "faiss, faiss-ivf, faiss-hnsw or scann.  [default: faiss]")
+        o.Text,
+        option(
+            "NAME",
+            "The kind of index to build: faiss (IVF and HNSW), faiss-ivf, faiss-hnsw, or on "
+            "Linux scann.  [default: faiss]",
+        ),
     ]
-    draws: Annotated[int | None, option("N", "How many kinds to try.  [default: 60]", min=0)]
+    draws: Annotated[
+        int | None, option("N", "How many index designs the search proposes.  [default: 60]", min=0)
+    ]
 
 
 @dataclass
 class DatasetLabels:
     heading = "Labels from a dataset or from judges"
-    dataset: Annotated[o.Text, option("NAME", "Take this dataset's labels, and store runs in it.")]
-    judge_missing: Annotated[bool, flag("--judge-missing", "Buy the labels that the picks need.")]
+    dataset: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "Use this dataset's labels, and store the best settings' runs in it.  [default: a "
+            "dataset named after the input]",
+        ),
+    ]
+    judge_missing: Annotated[
+        bool,
+        flag(
+            "--judge-missing",
+            "Have the judges label what is needed to pick a setting for Semantic Recall.",
+        ),
+    ]
     precision: Annotated[
         float | None,
-        option("ERROR", "How far Semantic Recall may then be off; 0 is exact.  [default: 0.005]"),
+        option(
+            "ERROR",
+            "With --judge-missing, estimate Semantic Recall to within this error, up to 0.1. 0 "
+            "is exact, and buys most of the top k.  [default: 0.005]",
+        ),
     ]
     rubric: o.Rubric
     caps: o.Caps
@@ -244,7 +406,9 @@ def _index(own: OwnSearch, table: "StoreAddress | None", new: NewIndex) -> "Inde
 
 def tune(
     *,
-    no_store: Annotated[bool, flag("--no-store", "Store no runs, and use no database.")],
+    no_store: Annotated[
+        bool, flag("--no-store", "Do not store the best settings' runs, and use no database.")
+    ],
     goal: Goal,
     own: OwnSearch,
     new: NewIndex,
@@ -257,9 +421,10 @@ def tune(
 ) -> None:
     """Find the cheapest index setting that keeps the relevant neighbors.
 
-    It tunes a table in your store, a search function of yours, or else a new FAISS or ScaNN index
-    of your vectors. It does so for recall, Tolerant Recall and, with labels, Semantic Recall.
-    Without queries it uses some of the stored vectors.
+    It tunes a table in your vector store, a search function of yours, or else a new FAISS or ScaNN
+    index of your vectors. It picks one setting for recall, one for Tolerant Recall and, if it has
+    labels, one for Semantic Recall. Labels come from --qrels, --dataset or --judge-missing. Without
+    queries, it uses some of the stored vectors as queries.
 
     \b
     Examples:
@@ -308,5 +473,5 @@ def tune(
     try:
         service.finish(stopped)
     except typer.Exit:
-        say("To finish the study, run this command again afterwards. No label is bought twice.")
+        say("To finish tuning, run this command again afterwards. No label is bought twice.")
         raise

@@ -45,7 +45,12 @@ class Files:
     heading = "Reading files"
     column: Annotated[
         o.Texts,
-        option("ROLE=NAME", "Which column holds what, as in doc_id=docno or a.csv:rank=pos."),
+        option(
+            "ROLE=NAME",
+            "Say which column of a table holds what, as in doc_id=docno, or for one file "
+            "a.csv:doc_id=docno. Repeat it for more. Roles: query_id, query, context, tags, "
+            "count, doc_id, text, title, rank, score, grade, source (see docs/formats.md).",
+        ),
     ]
 
     def columns(self, *paths: Path | str | None) -> dict[str, str]:
@@ -64,9 +69,16 @@ class Files:
 
 @dataclass
 class TextFiles(Files):
-    queries: Annotated[o.File, option("FILE", "The queries' ids and texts.")]
-    corpus: Annotated[o.File, option("FILE", "The passages' ids and texts.")]
-    beir: Annotated[o.File, option("FOLDER", "Take both from this BEIR folder.")]
+    queries: Annotated[
+        o.File,
+        option(
+            "FILE", "The queries: JSON Lines, CSV, TSV, Parquet, TREC topics, or one query a line."
+        ),
+    ]
+    corpus: Annotated[
+        o.File, option("FILE", "The passages, with ids and texts: JSON Lines, CSV, TSV or Parquet.")
+    ]
+    beir: Annotated[o.File, option("FOLDER", "A BEIR folder, instead of --queries and --corpus.")]
 
     @property
     def text_columns(self) -> dict[str, str]:
@@ -183,10 +195,25 @@ class RunFiles(TextFiles):
 class LabelFiles:
     heading = "Reading labels"
     files: Files
-    scale: Annotated[o.Text, option("GRADES", "All the valid grades, as 0-3 or 0,1,3.")]
-    grade: Annotated[o.Texts, option("NAME=N", "What a named grade is worth, as in good=2.")]
+    scale: Annotated[
+        o.Text,
+        option(
+            "GRADES", "All valid grades, as in 0-3 or 0,1,3.  [default: inferred from the labels]"
+        ),
+    ]
+    grade: Annotated[
+        o.Texts,
+        option(
+            "NAME=N",
+            "The number for a grade that is written as a word, as in good=2. Repeat it for each.",
+        ),
+    ]
     skip_off_scale: Annotated[
-        bool, flag("--skip-off-scale", "Leave out labels whose grade is not on the scale.")
+        bool,
+        flag(
+            "--skip-off-scale",
+            "Skip labels whose grade is not on the scale, instead of stopping with an error.",
+        ),
     ]
 
     def only_with(self, condition: object, needed: str) -> None:
@@ -219,14 +246,26 @@ class LabelFiles:
                 say(f"Skipped {len(file.skipped) - _SKIPPED_SHOWN:,} more in {file.name}.")
             file.skipped.clear()
             if blank := sum(source.undecided for source in file.sources):
-                say(f"{file.name}: pairs with no grade, which count as not listed: {blank:,}")
+                say(
+                    f"{file.name}: pairs with a blank grade, which are treated as unlabelled: "
+                    f"{blank:,}"
+                )
         return files
 
 
 @dataclass
 class QrelsFile:
     heading = LabelFiles.heading
-    qrels: Annotated[o.File, option("FILE", "Relevance labels.", "--qrels", "--labels")]
+    qrels: Annotated[
+        o.File,
+        option(
+            "FILE",
+            "A file of relevance labels: TREC or BEIR qrels, CSV, JSON and more (see "
+            "docs/formats.md). A pair that it does not list counts as not relevant.",
+            "--qrels",
+            "--labels",
+        ),
+    ]
     source: o.Source
     relevant_from: o.RelevantFrom
     reading: LabelFiles
@@ -249,9 +288,17 @@ class QrelsFile:
 class WeightsFile:
     heading = "Weighting queries"
     weights: Annotated[
-        o.File, option("FILE", "Count each query by its weight or count in this file of queries.")
+        o.File,
+        option(
+            "FILE",
+            "Weight each query in the means. FILE lists queries with a weight or a count, or is "
+            "a raw search log. Every query needs a weight, and 0 leaves it out.  [default: the "
+            "dataset's weights, if any]",
+        ),
     ]
-    no_weights: Annotated[bool, flag("--no-weights", "Do without the dataset's weights.")]
+    no_weights: Annotated[
+        bool, flag("--no-weights", "Count all queries equally, even if the dataset has weights.")
+    ]
     files: Files
 
     def read(self) -> dict[str, float] | None:

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 def judges(
     invoked: typer.Context, config: o.ConfigFile, judge: o.Judges, as_json: o.AsJson
 ) -> None:
-    """Try each configured judge with one call. Exits with 1 if any fails.
+    """Test your judges' settings and keys, with one call each.
+
+    A judge is a model that grades how relevant a passage is to a query. This exits with 1 if any
+    judge fails. To see how good a judge's grades are, use `semrecall judges check`.
 
     \b
     Examples:
@@ -57,15 +60,46 @@ def judges(
 
 @dataclass
 class _HumanLabels(QrelsFile):
+    qrels: Annotated[
+        o.File,
+        option(
+            "FILE",
+            "The people's labels, if FILE has no grades. Give the texts with --queries and "
+            "--corpus, or --beir.",
+            "--qrels",
+            "--labels",
+        ),
+    ]
+    relevant_from: Annotated[
+        float | None,
+        option(
+            "GRADE",
+            "The lowest of the people's grades that counts as relevant. Not needed if they are 0 "
+            "and 1, or on the first rubric's scale.",
+        ),
+    ]
+
     def __post_init__(self) -> None:
         """Without --qrels, the options for labels apply to FILE's own grades."""
 
 
 @dataclass
 class _Where(Service):
-    url: Annotated[o.Text, option("URL", "Use this server. By default it runs in this process.")]
+    url: Annotated[
+        o.Text,
+        option(
+            "URL",
+            "Use this semrecall server's judges, cache and datasets. SEMRECALL_URL is ignored "
+            "here.",
+        ),
+    ]
     judge: Annotated[
-        o.Texts, option("JUDGE", "Try this configured judge, or PROVIDER/MODEL. Repeat it.")
+        o.Texts,
+        option(
+            "JUDGE",
+            "A judge to try: a name from semrecall.toml, or PROVIDER/MODEL. Repeat it for more.  "
+            "[default: the dataset's panel, or else the configured one]",
+        ),
     ] = None
 
     def __post_init__(self) -> None:
@@ -76,24 +110,49 @@ class _Where(Service):
 def check(
     *,
     file: Annotated[
-        o.File, typer.Argument(help="Rows of query, passage and grade; or candidates, or a run.")
+        o.File,
+        typer.Argument(
+            metavar="FILE",
+            help="A CSV, JSON Lines or Parquet file with the columns query, passage and grade. "
+            "Or candidates or a run, whose labels are in --qrels.",
+        ),
     ],
     dataset: o.OrDataset,
-    rubric: Annotated[o.Texts, option("NAME", "Try each judge under this rubric. Repeat it.")],
+    rubric: Annotated[
+        o.Texts,
+        option(
+            "NAME",
+            "A rubric to try each judge with. Repeat it for more.  [default: the dataset's, or "
+            "graded]",
+        ),
+    ],
     probe: Annotated[
-        o.Texts, option("NAME", "Also test consistency, packing or planted text. Repeat it.")
+        o.Texts,
+        option(
+            "NAME",
+            "An extra test, which costs more calls. consistency: does the judge repeat its "
+            "grade? packing: do its verdicts change with ten passages a call? planted: can text "
+            "planted in a passage raise its grade? Repeat it for more.",
+        ),
     ],
     sample: Annotated[
         int | None,
         option(
             "N",
-            "How many pairs to try.  [default: all that are labelled; 200 of a run or dataset]",
+            "How many pairs to try, up to 10000.  [default: all labelled pairs of a file; 200 of "
+            "a run or a dataset, the labelled ones first]",
             min=1,
             max=10_000,
         ),
     ],
     max_cost_usd: Annotated[
-        float | None, option("DOLLARS", "Stop before it costs more than this.  [default: 5]", min=0)
+        float | None,
+        option(
+            "DOLLARS",
+            "Stop before it costs more than this many dollars. Run it again to go on.  [default: "
+            "5]",
+            min=0,
+        ),
     ],
     max_calls: o.MaxCalls,
     dry_run: o.DryRun,
@@ -102,10 +161,11 @@ def check(
     service: _Where,
     as_json: o.AsJson,
 ) -> None:
-    """Try judges and rubrics on pairs that people have labelled, before you pay for the rest.
+    """Compare judges and rubrics with human labels.
 
-    For each it gives kappa, precision and recall against the people, the price, the pairs that it
-    gets wrong and its best threshold.
+    Do this before you pay a judge for a whole dataset. For each judge and rubric it shows kappa,
+    precision and recall against the people's labels, the price, the best threshold, and the pairs
+    that it got wrong. Use pairs from 20 queries or more.
 
     \b
     Examples:

@@ -26,21 +26,40 @@ if TYPE_CHECKING:
 def agreement(
     *,
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="QRELS", help="Each rater's labels.")
+        list[Path] | None,
+        typer.Argument(
+            metavar="QRELS", help="Files of labels, usually one for each judge or person."
+        ),
     ],
-    qrels: Annotated[list[Path] | None, option("FILE", "The same, as an option for each file.")],
+    qrels: Annotated[
+        list[Path] | None, option("FILE", "Another way to give a QRELS file. Repeat it for more.")
+    ],
     dataset: o.OrDataset,
     relevant_from: Annotated[
-        o.Texts, option("[RATER=]GRADE", "The lowest relevant grade, for all raters or for one.")
+        o.Texts,
+        option(
+            "[SOURCE=]GRADE",
+            "The lowest grade that counts as relevant: 2 for all sources, or nist=2 for one. "
+            "Repeat it for more.",
+        ),
     ],
-    human: Annotated[o.Texts, option("RATER", "This rater is a person, and not on the panel.")],
+    human: Annotated[
+        o.Texts,
+        option(
+            "SOURCE",
+            "This source is a person, so leave it out of the panel's figures. Repeat it for more.",
+        ),
+    ],
     group_by: o.GroupBy,
     revision: o.Revision,
     reading: LabelFiles,
     service: Service,
     as_json: o.AsJson,
 ) -> None:
-    """Show how far judges and people agree. A file's rater is named after the file.
+    """Show how well judges and people agree with each other.
+
+    It compares every two sources of labels, in a dataset or in files, by kappa and other figures. A
+    file's source is named after the file: nist.qrels is nist.
 
     \b
     Examples:
@@ -58,7 +77,9 @@ def agreement(
         return
     sources = _by_name(reading.read(files))
     if len(sources) < 2:
-        raise InvalidInputError("agreement needs two or more raters: several files, or --dataset")
+        raise InvalidInputError(
+            "agreement needs labels from two or more sources. Give several files, or --dataset"
+        )
     rules = [rule if "=" in rule else f"*={rule}" for rule in relevant_from or ()]
     cuts = o.pairs("--relevant-from", rules, float)
     if "*" in cuts:
@@ -83,25 +104,57 @@ def _by_name(files: "list[LabelsFile]") -> "dict[str, Qrels]":
 
 def import_(
     *,
-    file: Annotated[o.File, typer.Argument(help="Labels, or an exported cache.")],
-    qrels: Annotated[o.File, option("FILE", "The labels, as an option.")],
+    file: Annotated[
+        o.File,
+        typer.Argument(
+            metavar="FILE",
+            help="A file of labels (see docs/formats.md), or with --cache an exported cache.",
+        ),
+    ],
+    qrels: Annotated[o.File, option("FILE", "Another way to give FILE.")],
     dataset: Annotated[o.Text, option("NAME", "Add the labels to this dataset.")],
-    cache: Annotated[bool, flag("--cache", "The file is an exported cache.")],
-    source: Annotated[o.Text, option("NAME", "Name the file's rater, or pick one of several.")],
+    cache: Annotated[
+        bool,
+        flag(
+            "--cache",
+            "FILE is from `semrecall export --cache`. Its labels serve judges that are "
+            "configured the same way, and overwrite none of yours.",
+        ),
+    ],
+    source: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "The name to store the labels under. If the file has several sources, the one to "
+            "import.  [default: the file's name, or all of its sources]",
+        ),
+    ],
     kind: Annotated[
         Literal["human", "model"] | None,
-        typer.Option(help="Who made them. People override the panel, and models join it."),
+        typer.Option(
+            metavar="KIND",
+            help="Who made the labels: human or model. Human labels override the panel's "
+            "verdict, and a model joins the panel. Needed unless the file says so.",
+        ),
     ],
     relevant_from: o.RelevantFrom,
     random_sample: Annotated[
-        bool, flag("--random-sample", "People labelled a blind random sample.")
+        bool,
+        flag(
+            "--random-sample",
+            "Declare that people labelled a random sample of the dataset's candidates, without "
+            "seeing the judges' grades. Only then do the labels count in the judges' accuracy.",
+        ),
     ],
     accept_model: o.AcceptModel,
     reading: LabelFiles,
     service: Service,
     as_json: o.AsJson,
 ) -> None:
-    """Add labels to a dataset, or take in an exported cache.
+    """Add your own labels to a dataset, or load an exported cache.
+
+    Importing a pair again replaces that source's grade. A label for a document that is not a
+    candidate is kept, and counts once it becomes one.
 
     \b
     Examples:
@@ -135,28 +188,52 @@ def import_(
 
 def export(
     *,
-    file: Annotated[str, typer.Argument(help="Where to write; - is standard output.")] = "-",
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE",
+            help="The file to write, or - for standard output. A name that ends in .gz is "
+            "compressed.",
+        ),
+    ] = "-",
     dataset: Annotated[o.Text, option("NAME", "Write this dataset's labels.")],
-    cache: Annotated[bool, flag("--cache", "Write the cache of paid labels.")],
+    cache: Annotated[
+        bool,
+        flag(
+            "--cache",
+            "Write the cache of all paid labels, for `semrecall import --cache` elsewhere. It "
+            "holds hashes of the queries and passages, but a judge's reasons may quote them.",
+        ),
+    ],
     format: Annotated[
         o.Text,
         option(
             "NAME",
-            "qrels, jsonl, csv, tsv, parquet, quepid, quepid-book, opensearch or elasticsearch. "
-            "By default the file's suffix decides.",
+            "qrels, jsonl, csv, tsv, parquet, quepid, quepid-book, opensearch or elasticsearch.  "
+            "[default: by the file's suffix; qrels on standard output]",
         ),
     ],
     source: o.Source,
-    all_sources: Annotated[bool, flag("--all-sources", "Write every rater's grades as well.")],
-    index: Annotated[o.Text, option("NAME", "The index that Elasticsearch's format names.")],
+    all_sources: Annotated[
+        bool, flag("--all-sources", "Also write the grades of each judge and each imported source.")
+    ],
+    index: Annotated[o.Text, option("NAME", "The name of your index, for --format elasticsearch.")],
     revision: o.Revision,
     judge: Annotated[
-        o.Text, option("JUDGE", "Write only this judge's cache: its name, model or fingerprint.")
+        o.Text,
+        option(
+            "JUDGE",
+            "With --cache, write only this judge's labels. Give its name, its model or the start "
+            "of its fingerprint.",
+        ),
     ],
     service: Service,
     as_json: o.AsJson,
 ) -> None:
-    """Write a dataset's labels or the paid cache. By default, the panel's grades.
+    """Write a dataset's labels, or the cache of paid labels, to a file.
+
+    For a dataset it writes the panel's grade for each candidate, and leaves out those that are
+    still undecided.
 
     \b
     Examples:
@@ -167,7 +244,7 @@ def export(
     one_of(dataset=dataset, cache=cache)
     only_with(dataset, "--dataset", format=format, source=source, all_sources=all_sources)
     only_with(cache, "--cache; for a dataset's judge use --source", judge=judge)
-    only_with(not all_sources, "an export of one source", source=source)
+    only_with(not all_sources, "an export of one source, so not with --all-sources", source=source)
     only_with(file != "-", "a FILE to write", cache=cache, json=as_json)
     with service.client() as client:
         if dataset is None:
@@ -186,4 +263,7 @@ def export(
         typer.echo(json.dumps(asdict(written)))
     say(f"Wrote {written.labels:,} labels, and left out {written.undecided:,} undecided ones.")
     if written.from_models and not written.marks_models:
-        say(f"{written.from_models:,} of them are from models, which this format cannot say.")
+        say(
+            f"{written.from_models:,} of them were made by models. This format cannot mark them "
+            "as such."
+        )

@@ -21,46 +21,112 @@ def flag(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
 
 
+GATES = "Gates, which set the exit code"
+
 Text = str | None
 Texts = list[str] | None
 File = Path | None
 
 ConfigFile = Annotated[
-    File, option("FILE", "Your judges and rubrics.", show_default="./semrecall.toml")
+    File,
+    option(
+        "FILE",
+        "The file that defines your judges and rubrics.  [default: SEMRECALL_CONFIG, or "
+        "./semrecall.toml]",
+    ),
 ]
 DataDir = Annotated[
-    File, option("FOLDER", "Where the embedded database lives.", show_default="your data folder")
+    File,
+    option(
+        "FOLDER",
+        "The folder of the embedded database.  [default: SEMRECALL_DATA_DIR, or on Linux "
+        "~/.local/share/semrecall]",
+    ),
 ]
 Judges = Annotated[
-    Texts, option("JUDGE", "Use this configured judge, or PROVIDER/MODEL. Repeat it for a panel.")
+    Texts,
+    option(
+        "JUDGE",
+        "A judge's name from semrecall.toml, or PROVIDER/MODEL. Repeat it for a panel.  "
+        "[default: the dataset's panel, or else `panel` in semrecall.toml, or else every judge "
+        "there, or else a small local one]",
+    ),
 ]
 AsJson = Annotated[bool, flag("--json", "Print JSON, and nothing else, on standard output.")]
-OrDataset = Annotated[Text, option("NAME", "Use this dataset in place of files.")]
+OrDataset = Annotated[Text, option("NAME", "Use this stored dataset instead of files.")]
 Revision = Annotated[
-    int | None, option("N", "Use this revision of the dataset, not the latest.", min=1)
+    int | None,
+    option(
+        "N",
+        "Use this revision of the dataset. Each change to its candidates makes a revision.  "
+        "[default: the latest]",
+        min=1,
+    ),
 ]
-DryRun = Annotated[bool, flag("--dry-run", "Print the estimate and buy nothing.")]
+DryRun = Annotated[bool, flag("--dry-run", "Print the estimated calls and cost, and buy nothing.")]
 AcceptModel = Annotated[
-    bool, flag("--accept-model", "Take answers from another model than the judge's so far.")
+    bool,
+    flag(
+        "--accept-model",
+        "Accept a judge's answers although they come from another model than its earlier ones.",
+    ),
 ]
-Rubric = Annotated[Text, option("NAME", "How to grade: graded, binary, esci or your own rubric.")]
+Rubric = Annotated[
+    Text,
+    option(
+        "NAME",
+        "How the judges grade: graded (0 to 3), binary, esci (for products), or a rubric from "
+        "semrecall.toml.  [default: the dataset's, or graded]",
+    ),
+]
 Kind = Annotated[
-    Text, option("KIND", "What the scores are: similarity, l2, squared_l2, cosine_distance, ...")
+    Text,
+    option(
+        "KIND",
+        "What the scores mean: similarity (cosine or dot product), l2, squared_l2, "
+        "cosine_distance, negative_inner_product, inner_product_distance, or a kind of "
+        "Elasticsearch or OpenSearch (see docs/metrics.md). Tolerant Recall needs it.  [default: "
+        "what the file or dataset states]",
+    ),
 ]
-Source = Annotated[Text, option("NAME", "Take only this rater's labels.")]
-RelevantFrom = Annotated[float | None, option("GRADE", "The lowest grade that counts as relevant.")]
+Source = Annotated[
+    Text,
+    option("NAME", "Use only the labels of this source: a judge, a person or an imported file."),
+]
+RelevantFrom = Annotated[
+    float | None,
+    option(
+        "GRADE",
+        "The lowest grade that counts as relevant. Needed if the labels have grades above 1 and "
+        "do not state it.",
+    ),
+]
 K = Annotated[
-    int | None, option("N", "Score the top N. Needed if run and truth differ in depth.", min=1)
+    int | None,
+    option(
+        "N",
+        "Score the recalls on the top N. Needed if the run's lists and the truth's differ in "
+        "length.  [default: that length]",
+        min=1,
+    ),
 ]
 Tolerance = Annotated[
-    str, option("X", "For Tolerant Recall: how much worse a hit may score, such as 0.01, or auto.")
+    str,
+    option(
+        "X",
+        "For Tolerant Recall: how much worse a hit may score than the neighbor that it replaces. "
+        "0.01 is 1%, and auto takes it from the gaps between the truth's scores.",
+    ),
 ]
-GroupBy = Annotated[Text, option("TAG", "Also give the figures for each value of this query tag.")]
+GroupBy = Annotated[
+    Text, option("TAG", "Also show the figures for each value of this query tag, such as topic.")
+]
 MinShare = Annotated[
     float,
     option(
         "SHARE",
-        "Decide by Semantic Recall only if this share of the queries has a semantic neighbor.",
+        "Let Semantic Recall decide only if at least this share of the queries, from 0 to 1, has "
+        "a semantic neighbor.",
         min=0,
         max=1,
     ),
@@ -68,15 +134,24 @@ MinShare = Annotated[
 
 
 MaxCalls = Annotated[
-    int | None, option("N", "Make no more calls than this to judges of unknown price.", min=0)
+    int | None,
+    option(
+        "N",
+        "The most calls to make to models whose price is unknown. If you set --max-cost-usd for "
+        "such a judge, set this too.  [default: 100000]",
+        min=0,
+    ),
 ]
 
 
 @dataclass
 class Caps:
+    heading = "Caps on spending"
     max_cost_usd: Annotated[
         float | None,
-        option("DOLLARS", "Pause before it costs more than this.  [default: 50]", min=0),
+        option(
+            "DOLLARS", "Pause before it costs more than this many dollars.  [default: 50]", min=0
+        ),
     ]
     max_calls: MaxCalls
 
@@ -107,7 +182,7 @@ def pairs(name: str, given: Sequence[str] | None, convert: Callable[[str], _T]) 
             found[key] = convert(value)
         except ValueError:
             wanted = "NUMBER" if convert in (int, float) else "VALUE"
-            raise InvalidInputError(f"{name} {pair}: it must be NAME={wanted}") from None
+            raise InvalidInputError(f"{name} {pair}: write it as NAME={wanted}") from None
     return found
 
 

@@ -25,9 +25,14 @@ class Exit(IntEnum):
 
 EXIT_CODES = """\b
 Exit codes:
-  0 done          3 a gate found it worse      5 a batch ended with failed labels
-  1 trouble       4 a gate is undecided        6 a batch is paused or cancelled
-  2 bad input                                130 interrupted"""
+  0    Done, and any gate (--fail-under, --max-drop) passed
+  1    An error, such as no server, a refused key or a conflict with what is stored
+  2    Bad input: an option, a file, or a name that does not exist
+  3    A gate failed
+  4    A gate could not be decided, as when labels are missing
+  5    A batch ended with failed labels
+  6    A batch is paused, as at its cost cap, or cancelled
+  130  Interrupted"""
 
 
 def say(*lines: str) -> None:

@@ -71,5 +71,5 @@ async def judging(context: Context, title: str) -> AsyncIterator[Callable[[str, 
 def _stop(stopping: asyncio.Event, number: int) -> None:
     if stopping.is_set():
         os._exit(128 + number)
-    print("Finishing the calls in flight. Signal again to quit at once.", file=sys.stderr)
+    print("Waiting for the calls under way. Press Ctrl-C again to quit at once.", file=sys.stderr)
     stopping.set()

@@ -11,13 +11,23 @@ from semrecall.cli.inputs import Files
 from semrecall.cli.options import option
 from semrecall.cli.output import Exit, say, show
 
-Count = Annotated[int, option("N", "How many queries.", "--n", min=1)]
+Count = Annotated[int, option("N", "How many queries to write.", "--n", min=1)]
 Output = Annotated[Path, option("FILE", "The JSON Lines file to write.", "--output", "-o")]
-Seed = Annotated[int, option("N", "Another seed draws another sample.", min=0)]
+Seed = Annotated[
+    int, option("N", "The seed of the random sample. Another seed draws another sample.", min=0)
+]
 
 
 def sample(
-    log: Annotated[Path, typer.Argument(help="One query a line, or queries with their counts.")],
+    log: Annotated[
+        Path,
+        typer.Argument(
+            metavar="LOG",
+            help="The search log: one search a line, or a table of queries and their counts. It "
+            "may be gzipped. If the column of counts has an unusual name, add --column "
+            "count=NAME.",
+        ),
+    ],
     *,
     n: Count = 300,
     output: Output,
@@ -25,7 +35,11 @@ def sample(
     files: Files,
     as_json: o.AsJson,
 ) -> None:
-    """Draw queries from a search log, with weights that make them stand for its traffic.
+    """Draw a sample of queries from a search log.
+
+    Frequent queries are more likely to be drawn. Each gets a weight, which is the share of the
+    traffic that it stands for; to use those, pass the file to other commands as --weights. Each
+    also gets the tag frequency (head, torso or tail), for --group-by.
 
     \b
     Example:
@@ -37,12 +51,27 @@ def sample(
 
 
 def generate(
-    corpus: Annotated[Path, typer.Argument(help="The passages, as a file or a BEIR folder.")],
+    corpus: Annotated[
+        Path, typer.Argument(metavar="CORPUS", help="The passages, as a file or a BEIR folder.")
+    ],
     *,
     n: Count = 200,
     output: Output,
-    judge: Annotated[o.Text, option("JUDGE", "The LLM: a configured judge, or PROVIDER/MODEL.")],
-    like: Annotated[o.File, option("FILE", "Real queries, whose style to follow.")],
+    judge: Annotated[
+        o.Text,
+        option(
+            "JUDGE",
+            "The LLM that writes them: a judge's name from semrecall.toml, or PROVIDER/MODEL.  "
+            "[default: the panel's judge, if it has only one]",
+        ),
+    ],
+    like: Annotated[
+        o.File,
+        option(
+            "FILE",
+            "A file of real queries. The LLM sees up to ten of them, and follows their style.",
+        ),
+    ],
     seed: Seed = 0,
     caps: o.Caps,
     config: o.ConfigFile,
@@ -50,9 +79,11 @@ def generate(
     files: Files,
     as_json: o.AsJson,
 ) -> None:
-    """Have an LLM write queries from a sample of the passages.
+    """Have an LLM write queries for your corpus.
 
-    After Ctrl-C or at a cap, the same command goes on where it stopped.
+    It writes each query from a random passage. Such queries tend to be easier than real ones, so
+    read some before you rely on them. After Ctrl-C or at a cap, run the command again: it pays only
+    for what is new.
 
     \b
     Example:

@@ -21,10 +21,24 @@ if TYPE_CHECKING:
     from semrecall.core.data.run import Run
     from semrecall.core.result import Result
 
-RunName = Annotated[str, option("RUN", "The results to score: a file, or a stored run's name.")]
-PerQuery = Annotated[bool, flag("--per-query", "Add each query's figures.")]
+RunName = Annotated[
+    str,
+    option(
+        "RUN",
+        "The results to score: a run file, or the name of a run stored in --dataset. NAME@2 is "
+        "version 2 of a stored run, and NAME@-1 the one before the latest.",
+    ),
+]
+PerQuery = Annotated[bool, flag("--per-query", "Also show the figures of each query.")]
 FailUnder = Annotated[
-    o.Texts, option("NAME=MIN", "Exit with 3 if this mean is lower, or 4 if it is undecided.")
+    o.Texts,
+    option(
+        "NAME=MIN",
+        "Exit with 3 if a mean is below MIN, as in semantic_recall=0.95 or nDCG@10=0.6, or with "
+        "4 if that cannot be decided, as when labels are missing. MIN alone applies to each "
+        "measure that you name, or else to Semantic Recall. Repeat it for more.",
+        rich_help_panel=o.GATES,
+    ),
 ]
 
 
@@ -32,8 +46,20 @@ FailUnder = Annotated[
 class Scoring:
     """What a run is scored against, and how."""
 
-    truth: Annotated[o.File, option("FILE", "The exact search's results.")]
-    truth_score_kind: Annotated[o.Text, option("KIND", "Of its scores, if not --score-kind.")]
+    truth: Annotated[
+        o.File,
+        option(
+            "FILE",
+            "The truth: a run file with the results of an exact search, as `semrecall truth` "
+            "writes it.",
+        ),
+    ]
+    truth_score_kind: Annotated[
+        o.Text,
+        option(
+            "KIND", "What the truth's scores mean, if that differs from the run's --score-kind."
+        ),
+    ]
     dataset: o.OrDataset
     revision: o.Revision
     k: o.K
@@ -64,7 +90,14 @@ class Scoring:
 @dataclass
 class Buying:
     heading = "Buying labels"
-    judge_missing: Annotated[bool, flag("--judge-missing", "First buy the labels that it needs.")]
+    judge_missing: Annotated[
+        bool,
+        flag(
+            "--judge-missing",
+            "Have the judges label what these figures need and no label covers yet. No pair is "
+            "paid for twice.",
+        ),
+    ]
     dry_run: o.DryRun
     rubric: o.Rubric
     caps: o.Caps
@@ -76,9 +109,26 @@ class Buying:
 @dataclass
 class Saving:
     heading = "Storing the run"
-    save_as: Annotated[o.Text, option("NAME", "Store the run in the dataset under this name.")]
-    param: Annotated[o.Texts, option("NAME=VALUE", "A setting of its index, as in ef=64.")]
-    cost: Annotated[o.Texts, option("NAME=NUMBER", "A cost of it, as in latency_ms=1.4.")]
+    save_as: Annotated[
+        o.Text,
+        option(
+            "NAME",
+            "Store the run in --dataset under this name. If the name is taken, the run becomes "
+            "its next version.",
+        ),
+    ]
+    param: Annotated[
+        o.Texts,
+        option("NAME=VALUE", "A setting to store with the run, as in ef=64. Repeat it for more."),
+    ]
+    cost: Annotated[
+        o.Texts,
+        option(
+            "NAME=NUMBER",
+            "A cost to store with the run, as in latency_ms=1.4. Any name will do, and less is "
+            "better. Repeat it for more.",
+        ),
+    ]
 
     def __post_init__(self) -> None:
         only_with(self.save_as, "--save-as", param=self.param, cost=self.cost)
@@ -90,7 +140,15 @@ def metrics(
     *,
     run: RunName,
     scoring: Scoring,
-    analysis: Annotated[bool, flag("--analysis", "Add the histogram, tolerance curve and more.")],
+    analysis: Annotated[
+        bool,
+        flag(
+            "--analysis",
+            "Also show how many semantic neighbors the queries have, their scores and ranks, "
+            "Tolerant Recall at other tolerances, and how many queries reach each level of "
+            "recall.",
+        ),
+    ],
     group_by: o.GroupBy,
     fail_under: FailUnder,
     min_share: o.MinShare = 0.5,
@@ -99,16 +157,35 @@ def metrics(
     buying: Buying,
     precision: Annotated[
         float | None,
-        option("ERROR", "Estimate Semantic Recall to within this, such as 0.005, from a sample."),
+        option(
+            "ERROR",
+            "Buy fewer labels: estimate Semantic Recall from a random sample, to within this "
+            "error with 95% confidence. Try 0.005; the most is 0.1.  [default: 0, which is exact]",
+            rich_help_panel=Buying.heading,
+        ),
     ],
-    seed: Annotated[int | None, option("N", "Of that sample.  [default: 0]", min=0)],
+    seed: Annotated[
+        int | None,
+        option(
+            "N",
+            "The seed of the sample for --precision.  [default: 0]",
+            rich_help_panel=Buying.heading,
+            min=0,
+        ),
+    ],
     saving: Saving,
     service: ServiceWithJudges,
     as_json: o.AsJson,
 ) -> None:
-    """Give a run's recall, Semantic Recall and Tolerant Recall.
+    """Score a run by recall, Semantic Recall and Tolerant Recall.
 
-    With --truth it needs no database, unless it is to judge.
+    All three compare the run with the truth, which is each query's top k from an exact search.
+    Recall counts every neighbor that the run missed. Semantic Recall counts only the relevant ones,
+    called semantic neighbors, so it needs labels. Tolerant Recall forgives a miss if the run found
+    another hit that scores almost as well.
+
+    Take the truth and the labels from --dataset, or give --truth with --qrels or --judge-missing.
+    Files alone need no database; --truth with --judge-missing makes a new dataset each time.
 
     \b
     Examples:
@@ -138,7 +215,8 @@ def metrics(
     limits = [gates.parse_limit(rule) for rule in fail_under or ()]
     for name in classic_among(limit.metric for limit in limits if limit.metric):
         raise InvalidInputError(
-            f"--fail-under: {name} is no recall. For that, use `semrecall evaluate`"
+            f"--fail-under: {name} is not one of the three recalls. To check it, use `semrecall "
+            "evaluate`"
         )
     qrels = labels.read(files)
     scoring.keywords["analysis"] = analysis

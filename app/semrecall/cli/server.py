@@ -18,12 +18,39 @@ if TYPE_CHECKING:
 
 def serve(
     service: InProcess,
-    no_worker: Annotated[bool, flag("--no-worker", "Leave the judging to `semrecall worker`.")],
-    workers: Annotated[int | None, option("N", "How many processes judge.  [default: 1]", min=1)],
-    host: Annotated[str, option("HOST", "Any but loopback needs an API key.")] = "127.0.0.1",
-    port: Annotated[int, option("PORT", "With 0, the system chooses.", min=0, max=65535)] = 8000,
+    no_worker: Annotated[
+        bool,
+        flag("--no-worker", "Start no worker. Run `semrecall worker` elsewhere to do the judging."),
+    ],
+    workers: Annotated[
+        int | None, option("N", "How many worker processes call the judges.  [default: 1]", min=1)
+    ],
+    host: Annotated[
+        str,
+        option(
+            "HOST",
+            "The address to listen on. If other machines can reach it, set SEMRECALL_API_KEYS.",
+        ),
+    ] = "127.0.0.1",
+    port: Annotated[
+        int,
+        option(
+            "PORT",
+            "The port to listen on. With 0, the system chooses a free one.",
+            min=0,
+            max=65535,
+        ),
+    ] = 8000,
 ) -> None:
-    """Bring the database up to date, then run the HTTP API and its workers."""
+    """Run the server: the web pages, the HTTP API and a worker.
+
+    It first brings the database's tables up to date. The database is the embedded one, or the
+    Postgres at SEMRECALL_DATABASE_URL. The API's reference is at /docs.
+
+    \b
+    Example:
+      semrecall serve --port 8000 --workers 2
+    """
     from semrecall.api.server import check_binding, listen, serve_api
     from semrecall.cli.process import run
     from semrecall.cli.worker_processes import WorkerProcesses
@@ -49,7 +76,15 @@ def serve(
 
 
 def worker(service: InProcess) -> None:
-    """Run one more worker. Give it the server's configuration and SEMRECALL_DATABASE_URL."""
+    """Run one more worker for a server.
+
+    A worker calls the judges and stores their labels. Give it the server's semrecall.toml, its
+    providers' keys and its SEMRECALL_DATABASE_URL.
+
+    \b
+    Example:
+      semrecall worker --config semrecall.toml
+    """
     from semrecall.cli.process import run
     from semrecall.logs import configure_logging
     from semrecall.worker.main import run_worker
@@ -64,27 +99,58 @@ def worker(service: InProcess) -> None:
     run(settings, configured, work)
 
 
-def backup(file: Annotated[Path, typer.Argument(help="A new file.")], data_dir: DataDir) -> None:
-    """Write the whole database into one file. The service may keep running."""
+def backup(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="The file to write. It must not exist yet.")
+    ],
+    data_dir: DataDir,
+) -> None:
+    """Write the whole database to one file.
+
+    The server may keep running. The file holds all of your texts, so only its owner can read it.
+
+    \b
+    Example:
+      semrecall backup labels.zip
+    """
     from semrecall.services.backup import back_up
 
     typer.echo(f"Wrote {_transfer(back_up, file, data_dir)} to {file}.")
 
 
 def restore(
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)], data_dir: DataDir
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="A file from `semrecall backup`.", exists=True, dir_okay=False
+        ),
+    ],
+    data_dir: DataDir,
 ) -> None:
-    """Load a backup into a new data folder, or the empty database at SEMRECALL_DATABASE_URL."""
+    """Load a backup into an empty database.
+
+    That is a new data folder, or the Postgres at SEMRECALL_DATABASE_URL. Batches that were running
+    at the time of the backup are paused.
+
+    \b
+    Example:
+      semrecall restore labels.zip --data-dir restored
+    """
     from semrecall.services import backup
 
     typer.echo(f"Restored {_transfer(backup.restore, file, data_dir)}.")
 
 
 def wipe(data_dir: DataDir) -> None:
-    """Remove every trace of purged texts from the embedded database's files. All else stays.
+    """Erase purged texts from the embedded database's files.
 
-    Run it after `semrecall delete --purge`, while nothing else uses the data folder. It needs
-    space for a second copy of the database.
+    After `semrecall delete --purge`, Postgres still keeps the deleted bytes on disk. This removes
+    them and keeps everything else. Run it while nothing else uses the data folder. It needs space
+    for a second copy of the database.
+
+    \b
+    Example:
+      semrecall wipe
     """
     from semrecall.settings import Settings
     from semrecall.store.postgres.embedded import EmbeddedPostgres

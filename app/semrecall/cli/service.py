@@ -25,9 +25,14 @@ if TYPE_CHECKING:
 
 @dataclass
 class Service:
-    heading = "The service"
+    heading = "Server, database and judges"
     url: Annotated[
-        o.Text, o.option("URL", "Use this server. By default SEMRECALL_URL, or else this process.")
+        o.Text,
+        o.option(
+            "URL",
+            "Use the semrecall server at this address, with its judges and the key in "
+            "SEMRECALL_API_KEY.  [default: SEMRECALL_URL; without it, no server is needed]",
+        ),
     ]
     data_dir: o.DataDir
     config: o.ConfigFile
@@ -42,7 +47,9 @@ class Service:
             self.url, config=self.config, judges=self.judge, data_dir=self.data_dir, progress=True
         )
         if no_wait and not client.url:
-            raise InvalidInputError("--no-wait needs a server (--url), which goes on after we exit")
+            raise InvalidInputError(
+                "--no-wait needs a server to go on judging after this command exits. Give --url"
+            )
         # A job runner stops a step with SIGTERM.
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         # A command prints a pause's reason with its result.
@@ -88,7 +95,7 @@ class Service:
         if batch.status == "paused":
             say(f"The batch is paused. To go on: {resume}")
         elif any(it.retry_helps for it in failures):
-            say(f"To ask for only those again: {resume}")
+            say(f"To retry only the failed labels: {resume}")
         elif failures:
             say("Asking the same judges again would not help.")
         raise typer.Exit(Exit.PARTIAL if batch.status == "partial" else Exit.STOPPED)
@@ -102,7 +109,8 @@ class Service:
             )
         else:
             say(
-                "Storing the calls in flight. Ctrl-C again quits at once, and drops those calls.",
+                "Waiting for the calls under way, to store their answers. Press Ctrl-C again to "
+                "quit at once and lose them.",
                 f"To go on, run this again, or: {self._command('resume', ids)}",
             )
 

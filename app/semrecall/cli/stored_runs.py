@@ -14,21 +14,29 @@ from semrecall.cli.service import Service
 
 @dataclass
 class Measuring:
-    dataset: Annotated[str, option("NAME", "The dataset that has the runs.")]
+    dataset: Annotated[str, option("NAME", "The dataset that holds the stored runs.")]
     measure: Annotated[
         o.Texts,
         option(
             "NAME",
-            "Such as semantic_recall or nDCG@10. Repeat it for more.",
-            show_default="the three recalls; on a pool nDCG@10",
+            "A measure, such as semantic_recall or nDCG@10. Repeat it for more.  [default: the "
+            "three recalls, or nDCG@10 if the dataset has no truth]",
         ),
     ]
     more: Annotated[o.Texts, typer.Argument(metavar="MEASURE", hidden=True)]
-    k: Annotated[int | None, option("N", "Score the recalls on the top N.", min=1)]
+    k: Annotated[
+        int | None, option("N", "Score the recalls on the top N hits of each query.", min=1)
+    ]
     relevant_from: o.RelevantFrom
     source: o.Source
     revision: Annotated[
-        int | None, option("N", "Score every run against this revision, not its own.", min=1)
+        int | None,
+        option(
+            "N",
+            "Score every run against this revision of the dataset.  [default: the one that each "
+            "run was stored with]",
+            min=1,
+        ),
     ]
     weighting: WeightsFile
     tolerance: o.Tolerance = "0.01"
@@ -47,18 +55,28 @@ class Measuring:
 
 def pick(
     *,
-    target: Annotated[float, option("FRACTION", "What the measure must reach, such as 0.95.")],
+    target: Annotated[float, option("FRACTION", "The mean that a run must reach, such as 0.95.")],
     cost: Annotated[
         o.Text,
-        option("NAME", "The cost to keep low.", show_default="the one that most runs have"),
+        option(
+            "NAME",
+            "Which stored cost to minimise, such as latency_ms. A run without it is never "
+            "picked.  [default: the one that most runs have]",
+        ),
     ],
     measuring: Measuring,
     min_share: o.MinShare = 0.5,
-    seed: Annotated[int, option("N", "Another seed draws other folds.", min=0)] = 0,
+    seed: Annotated[
+        int, option("N", "The seed that splits the queries for the cross-validation.", min=0)
+    ] = 0,
     service: Service,
     as_json: o.AsJson,
 ) -> None:
-    """Name the cheapest stored run that meets a target. It buys nothing.
+    """Find the cheapest stored run that meets a target.
+
+    It looks at the latest version of each run that you stored with --save-as and --cost. A run
+    meets the target if its mean is at least two standard errors above it. If none does, it shows
+    the nearest. It buys no labels.
 
     \b
     Examples:
@@ -75,13 +93,15 @@ def pick(
 
 def history(
     *,
-    run: Annotated[o.Text, option("NAME", "Show only this stored run.")],
-    last: Annotated[int, option("N", "Show this many versions of each run.", min=1)] = 30,
+    run: Annotated[o.Text, option("NAME", "Show only this stored run.  [default: all]")],
+    last: Annotated[int, option("N", "Show the latest N versions of each run.", min=1)] = 30,
     measuring: Measuring,
     service: Service,
     as_json: o.AsJson,
 ) -> None:
-    """Show how stored runs have scored, version by version. It buys nothing.
+    """Show how each version of the stored runs scores.
+
+    Every version is scored with today's labels. It buys none.
 
     \b
     Example:

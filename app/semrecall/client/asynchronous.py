@@ -68,7 +68,7 @@ if TYPE_CHECKING:
 
 
 class AsyncClient:
-    """The service from async code. docs/pipelines.md is the manual."""
+    """The service from async code. docs/python.md is the manual."""
 
     def __init__(
         self,

@@ -92,7 +92,11 @@ class Batches:
             display.say(line)
         self._introduction = lines
         if found.calls:
-            most = f" at first, and at most {spending(m)}" if (m := found.at_most) else ""
+            most = (
+                f" in the first round, and at most {spending(m)} in all"
+                if (m := found.at_most)
+                else ""
+            )
             display.say(
                 f"Estimate: {spending(found)}{most}; {counted(found.labels.cached, 'label')} "
                 f"cached. It pauses at {describe_caps(found)}."

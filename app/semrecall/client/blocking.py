@@ -70,7 +70,7 @@ class _Compare(Protocol):
 
 
 class Client:
-    """The service from plain code, in a notebook too. docs/pipelines.md is the manual."""
+    """The service from plain code, in a notebook too. docs/python.md is the manual."""
 
     def __init__(
         self, url: str | None = None, api_key: str | None = None, **options: Unpack[ClientOptions]

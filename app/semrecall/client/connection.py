@@ -75,8 +75,8 @@ def in_process(
 def check_for_server(local: StrPath | None, judges: Sequence[str] | None) -> None:
     if local:
         raise InvalidInputError(
-            "a server has its own configuration and data folder; leave those out, or else the "
-            "URL and SEMRECALL_URL"
+            "a server has its own configuration and data folder; leave those options out, or run "
+            "without a server by leaving out the URL and SEMRECALL_URL"
         )
     for judge in judges or ():
         if "/" in judge:

@@ -92,7 +92,10 @@ class Check:
     async def estimate(self) -> CheckEstimate:
         found = parse(CheckEstimate, await self._post(dry_run=True))
         price = "an unknown price" if found.cost_usd is None else f"${found.cost_usd:.4f}"
-        takes = f"takes up to {counted(found.calls, 'call')} at {price}, without any thinking"
+        takes = (
+            f"takes up to {counted(found.calls, 'call')} at {price}, not counting a model's "
+            "thinking"
+        )
         self.batches.connection.display.say(
             f"Trying {', '.join(found.judges)} on {counted(found.pairs, 'pair')} "
             f"{'costs nothing' if found.cost_usd == 0 else takes}."
@@ -123,7 +126,8 @@ class Check:
     async def _give_up(self, open_ids: Sequence[str], ids: Sequence[str]) -> None:
         """Nobody would see the result. The last request makes the service tidy up."""
         self.batches.connection.display.say(
-            "Stopping the check. The calls in flight are stored; run it again to go on."
+            "Stopping the check. The answers of the calls under way are stored; run it again to "
+            "go on."
         )
         with suppress(SemrecallError):
             wire = self.batches.connection.wire

@@ -25,7 +25,9 @@ from semrecall.schemas.values import Listing
 if TYPE_CHECKING:
     from semrecall.formats import LabelsFile
 
-NOT_IN_PANEL = "the panel's grades cover only candidates; a `source` has all of its own"
+NOT_IN_PANEL = (
+    "their documents are not candidates. To use all the labels of one source, name it with `source`"
+)
 
 
 async def import_labels(
@@ -115,7 +117,9 @@ def pick_rater(sources: Sequence[Qrels], name: str | None) -> Qrels:
         return sources[0]
     by_name = {source.name: source for source in sources}
     if name not in by_name:
-        raise NotFoundError(f"the dataset has no rater {name!r}; it has {', '.join(by_name)}")
+        raise NotFoundError(
+            f"the dataset has no judge or source named {name!r}; it has {', '.join(by_name)}"
+        )
     return by_name[name]
 
 

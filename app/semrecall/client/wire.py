@@ -187,7 +187,8 @@ def parse(kind: type[_T], document: object) -> _T:
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         raise ServiceError(
-            f"the server's reply does not fit this client at `{place}`; use one release for both"
+            f"the server's reply is not what this client expects at `{place}`; install the same "
+            "release on both"
         ) from None
     return parsed
 

@@ -28,7 +28,7 @@ _FIELDS = (
     "max_cost_usd min_share panel precision random_sample relevant_from rubric scale score_kind "
     "seed source tolerance truth_score_kind weights"
 )
-_KEYWORDS = "config corpus data_dir queries skip_off_scale"
+_KEYWORDS = "config corpus data_dir index queries skip_off_scale"
 
 TERMS = [
     *(Term(field, _option(field), field) for field in _FIELDS.split()),

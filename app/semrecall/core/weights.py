@@ -40,6 +40,6 @@ def weights_notes(weights: Floats | None) -> list[str]:
     if weights is None:
         return []
     return [
-        f"Means are weighted. The {len(weights):,} queries are as precise as about "
-        f"{effective_queries(weights):,.0f} of equal weight."
+        f"Means are weighted. These {len(weights):,} weighted queries are about as precise as "
+        f"{effective_queries(weights):,.0f} unweighted ones."
     ]

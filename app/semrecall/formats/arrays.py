@@ -57,7 +57,7 @@ def _load(file: InputFile) -> dict[str, NDArray[Any]]:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
         return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise file.error("it is not a whole NumPy file of plain numbers") from None
+        raise file.error("it is not a complete NumPy file of plain numbers") from None
 
 
 def _pick(

@@ -44,7 +44,10 @@ def format_of(file: InputFile, stated: str | None, headerless: str) -> str:
     if start in _MAGIC:
         return _MAGIC[start]
     if start == b"PK\3\4" or suffix in (".fvecs", ".bvecs", ".xls"):
-        raise file.error("workbooks, archives and vectors are not read here; CSV and ids are")
+        raise file.error(
+            "it is a workbook, an archive or a file of vectors, which cannot be read here. Save "
+            "a workbook as CSV, unpack an archive, or give the neighbors' ids instead of vectors"
+        )
     # Published files have all sorts of names, so the size decides: ids, or distances too.
     cells = math.prod(file.leading_numbers())
     if cells and file.local.stat().st_size - 8 in (4 * cells, 8 * cells):

@@ -32,7 +32,7 @@ def opened(file: InputFile) -> Iterator[Any]:
         with h5py.File(file.local, "r") as root:
             yield root
     except OSError as error:
-        raise file.error(f"it is not a whole HDF5 file ({error})") from None
+        raise file.error(f"it is not a complete HDF5 file ({error})") from None
 
 
 def distance_of(node: Any) -> str | None:

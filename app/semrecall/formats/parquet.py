@@ -18,7 +18,7 @@ def scanned(file: InputFile) -> Iterator[pl.LazyFrame]:
     try:
         yield pl.scan_parquet(file.local, glob=False)
     except (pl.exceptions.PolarsError, OSError) as error:
-        raise file.error(f"it is not a whole Parquet file ({error})") from None
+        raise file.error(f"it is not a complete Parquet file ({error})") from None
 
 
 def tables(file: InputFile, wanted: Callable[[str], bool] = is_field) -> Iterator[InputTable]:

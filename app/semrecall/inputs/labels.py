@@ -60,8 +60,8 @@ def _only_source(name: str, file: "formats.LabelsFile") -> Qrels:
     names = [source.name for source in file.sources]
     if len(names) > 1 and formats.PANEL not in names:
         raise InvalidInputError(
-            f"{name}: it holds the labels of {', '.join(names)}; pass one rater's rows, or "
-            f"`semrecall.formats.read_labels(path).source(name)`"
+            f"{name}: it holds the labels of {', '.join(names)}; pass one source's rows, or "
+            "`semrecall.formats.read_labels(path).source(name)`"
         )
     return file.source()
 

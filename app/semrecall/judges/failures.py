@@ -27,8 +27,11 @@ Code = Literal[
     "bad_parameter",
 ]
 
-_NEW_PANEL = 'set the panel anew with `PATCH /v1/datasets/{name} {"panel": ...}` and judge again.'
-ANOTHER_JUDGE = f"makes another judge, whose labels are all bought afresh: then {_NEW_PANEL}"
+_NEW_PANEL = (
+    'set the dataset\'s panel again with `PATCH /v1/datasets/{name} {"panel": ...}` and judge '
+    "again."
+)
+ANOTHER_JUDGE = f"makes it a new judge, whose labels are all bought again: then {_NEW_PANEL}"
 
 FAILURES: dict[Code, tuple[Remedy, str]] = {
     "rate_limited": (
@@ -56,8 +59,9 @@ FAILURES: dict[Code, tuple[Remedy, str]] = {
     ),
     "refused": (
         Remedy.FAIL_PAIR,
-        "The model or a content filter declined this pair. Its vote stays open while it is on the "
-        f"panel, so import a person's label, or leave this judge out: {_NEW_PANEL}",
+        "The model or a content filter declined this pair. The pair may stay undecided without "
+        "this judge's vote. Import a human label for it, or take this judge off the panel: "
+        f"{_NEW_PANEL}",
     ),
     "cut_off": (
         Remedy.FAIL_PAIR,
@@ -66,8 +70,9 @@ FAILURES: dict[Code, tuple[Remedy, str]] = {
     ),
     "too_long": (
         Remedy.FAIL_PAIR,
-        "The pair and the output cap exceed what the model takes. Lower max_output_tokens, or give "
-        f"the server a longer context. A lower max_passage_chars {ANOTHER_JUDGE}",
+        "The pair and the output cap together exceed the model's context. Lower "
+        "max_output_tokens, or give the server a longer context. A lower max_passage_chars "
+        f"{ANOTHER_JUDGE}",
     ),
     "rejected": (
         Remedy.FAIL_PAIR,
@@ -80,7 +85,8 @@ FAILURES: dict[Code, tuple[Remedy, str]] = {
     ),
     "forbidden": (
         Remedy.PAUSE_JUDGE,
-        "The account may not make this call. Check its permissions, region and standing.",
+        "The account may not make this call. Check its permissions and region, and that it is "
+        "not on hold.",
     ),
     "quota": (
         Remedy.PAUSE_JUDGE,

@@ -23,7 +23,7 @@ def parse_reply(
     """One result, or one for each of a pack's `slots`, matched by key and never by position."""
     fields = json_object(text)
     if fields is None:
-        cause = "not one JSON object" if text.strip() else "empty reply"
+        cause = "not a single JSON object" if text.strip() else "empty reply"
         return [FailureCause("malformed", cause)] * (slots or 1)
     if slots is None:
         return [_grade(fields, rubric)]

@@ -47,17 +47,14 @@ def _raters(report: Agreement) -> Table:
     # With two raters, either would only repeat their one pair.
     if others and len(report.judges) > 2:
         columns["Mean kappa"] = mean_kappa
-        notes.append(
-            "Mean kappa is with the other raters that are not people, weighted by the labels "
-            "that they share."
-        )
+        notes.append("Mean kappa is with the other models, weighted by how many labels they share.")
         if people:
             columns["Kappa with people"] = with_people
-            notes.append("Kappa with people is against their majority on each candidate.")
+            notes.append("Kappa with people is with their majority verdict on each candidate.")
     rows = [
         [
             name,
-            rater.kind if rater.in_panel or name in people else f"{rater.kind}, off the panel",
+            rater.kind if rater.in_panel or name in people else f"{rater.kind}, not on the panel",
             f"{rater.labels:,}",
             number(rater.relevant_rate, "no labels"),
             *(cell(name) for cell in columns.values()),
@@ -65,17 +62,25 @@ def _raters(report: Agreement) -> Table:
         for name, rater in report.judges.items()
     ]
     title = f"Agreement; queries: {report.queries:,}, candidates: {report.candidates:,}"
-    header = ["Rater", "Kind", "Labels", "Relevant", *columns]
+    header = ["Source", "Kind", "Labels", "Relevant", *columns]
     return Table(title, header, rows, notes, text_columns=(0, 1))
 
 
 def _pairs(pairs: list[PairAgreement]) -> list[Table]:
     def table(title: str, chosen: list[PairAgreement]) -> Table:
-        header = ["Rater", "With", "Shared", "Agreement", "Kappa", "95% interval", "Graded alpha"]
+        header = [
+            "Source",
+            "With",
+            "Shared",
+            "Agreement",
+            "Kappa",
+            "95% interval",
+            "Alpha on grades",
+        ]
         return Table(title, header, [_pair(pair) for pair in chosen], text_columns=(0, 1))
 
     if not pairs:
-        return [Table(notes=["Agreement needs two raters who labelled the same candidate."])]
+        return [Table(notes=["Agreement needs two sources that labelled the same candidate."])]
     ranked = sorted((p for p in pairs if p.kappa is not None), key=lambda p: p.kappa or 0)
     if len(pairs) <= _MOST_PAIRS or len(ranked) < ROWS:
         chosen = sorted(pairs, key=lambda pair: pair.kappa is None)[:_MOST_PAIRS]
@@ -115,5 +120,12 @@ def _panel(report: Agreement) -> Table:
         ]
 
     tagged = (row(NO_TAG if by.tag is None else by.tag, by) for by in report.by_tag or [])
-    header = ["Queries", "Complete", "Fleiss' kappa", "Alpha", "95% interval", "Graded alpha"]
+    header = [
+        "Queries",
+        "Labelled by all",
+        "Fleiss' kappa",
+        "Alpha",
+        "95% interval",
+        "Alpha on grades",
+    ]
     return Table(f"The panel of {len(report.panel)}", header, [row("All", report), *tagged])

@@ -43,7 +43,7 @@ def _histogram(analysis: Analysis, histogram: list[int]) -> Table:
         ]
         for (low, high), queries in bins.items()
     ]
-    title = _title("Semantic neighbors a query", analysis)
+    title = _title("Semantic neighbors per query", analysis)
     return Table(title, ["SN", "Queries", ""], rows, text_columns=(0, 2))
 
 
@@ -114,5 +114,5 @@ def _robustness(metrics: Metrics, analysis: Analysis) -> Table:
         ]
         for point in analysis.robustness
     ]
-    title = "Robustness: the share of queries that reach δ"
+    title = "Robustness: the share of queries that score at least δ"
     return Table(title, ["δ", "Recall", "Semantic", "Tolerant"], rows)

@@ -27,13 +27,13 @@ def judge_check_tables(check: JudgeCheck) -> list[Table]:
     tables = _by_judge(title + f", rubric {check.rubric}" * one_rubric, judges, _as_set)
     if check.best:
         tuned = {name: it for name, it in judges.items() if it.best_threshold}
-        tables += _by_judge("At each one's best threshold, cross-validated", tuned, _at_best)
+        tables += _by_judge("With each judge's best threshold, cross-validated", tuned, _at_best)
     if any(it.repeat or it.packing or it.planted_words for it in judges.values()):
         tables += _probes(judges)
     erring = [name for name, it in judges.items() if it.wrong]
     erring.sort(key=lambda name: (name != check.best, len(judges[name].wrong)))
     tables += [_wrong(name, judges[name]) for name in erring[:_WITH_WRONG]]
-    others = ["The others' wrong pairs are in the JSON."] * (len(erring) > _WITH_WRONG)
+    others = ["The other judges' wrong pairs are in the JSON output."] * (len(erring) > _WITH_WRONG)
     return [*tables, Table(notes=[*others, *check.notes, *_verdict(check)])]
 
 
@@ -66,7 +66,7 @@ def _as_set(judge: JudgeFindings) -> _Rows:
         ("Relevant from", f"{judge.threshold:g}"),
         ("Called relevant", _share(judge.relevant_rate)),
         ("Pairs with a human label", str(judge.humans.n)),
-        ("  relevant by the people", _share(judge.humans.relevant_rate)),
+        ("  relevant according to people", _share(judge.humans.relevant_rate)),
         *_against_people(judge.humans, judge.from_best),
         ("Dollars per 1,000 labels", number(judge.usd_per_thousand, no_price, ".4f")),
         (_CI, span(judge.usd_per_thousand_ci95, None, ".4f")),
@@ -77,11 +77,11 @@ def _at_best(judge: JudgeFindings) -> _Rows:
     best = judge.best_threshold
     assert best
     line = best.line or Null("two grades leave no threshold to choose")
-    return [("Line for its table", line), *_against_people(best.humans, best.from_best)]
+    return [("Line for semrecall.toml", line), *_against_people(best.humans, best.from_best)]
 
 
 def _against_people(humans: HumanAgreement, behind: Difference | None) -> _Rows:
-    why = "one answer was given throughout" if humans.n else "no pair has a human label"
+    why = "every pair got the same verdict" if humans.n else "no pair has a human label"
     figures = [
         ("Kappa", humans.kappa, humans.kappa_ci95),
         ("Precision", humans.precision, humans.precision_ci95),
@@ -89,7 +89,7 @@ def _against_people(humans: HumanAgreement, behind: Difference | None) -> _Rows:
     ]
     rows: _Rows = []
     for name, value, ends in figures:
-        no_interval = None if value is None else "it takes two queries or more"
+        no_interval = None if value is None else "an interval needs two queries or more"
         rows += [(name, number(value, why, ".2f")), (_CI, span(ends, no_interval, ".2f"))]
     is_level = behind and behind.ci95 in (None, (0, 0)) and not behind.mean
     return [
@@ -107,7 +107,9 @@ def _probes(judges: Mapping[str, JudgeFindings]) -> list[Table]:
         if judge.repeat:
             rows.append(("Same grade when asked again", _share(judge.repeat.same_grade)))
         if packed:
-            cells: list[Cell] = [Null("a judge that scores is not tested for packing")] * 3
+            cells: list[Cell] = [
+                Null("a judge that only gives scores is not tested for packing")
+            ] * 3
             if judge.packing:
                 cells = [
                     _share(judge.packing.same_verdict),
@@ -132,7 +134,7 @@ def _probes(judges: Mapping[str, JudgeFindings]) -> list[Table]:
 def _wrong(name: str, judge: JudgeFindings) -> Table:
     shown = judge.wrong[:_WRONG_SHOWN]
     return Table(
-        f"Where {name} differs from the people, the surest first"
+        f"Where {name} disagrees with the people, the clearest cases first"
         + first_of(len(shown), len(judge.wrong)),
         ["People", "Judge", "Pair"],
         [row for pair in shown for row in _wrong_rows(pair)],
@@ -165,7 +167,10 @@ def _verdict(check: JudgeCheck) -> list[str]:
     if check.best and (best := (found := check.judges[check.best]).best_threshold):
         advice = f"Keep the threshold of judge {found.judge}." if best.line else ""
         if best.value != found.threshold:
-            advice = f"Add `{best.line}` to judge {found.judge} in semrecall.toml; it buys nothing."
+            advice = (
+                f"Add `{best.line}` to judge {found.judge} in semrecall.toml. No label has to be "
+                "bought again."
+            )
             if (best.humans.kappa or 0) <= (found.humans.kappa or 0):
                 advice = (
                     f"`{best.line}` fits judge {found.judge} best on these pairs, but "
@@ -183,5 +188,7 @@ def _verdict(check: JudgeCheck) -> list[str]:
             if behind.ci95 is None or behind.ci95[1] >= 0
         ]
         if level:
-            notes.append(f"These labels cannot tell {check.best} from {', '.join(level)}.")
+            notes.append(
+                f"These labels do not show that {check.best} is better than {', '.join(level)}."
+            )
     return [*notes, f"This check: {spent(check.cost_usd, check.known_cost_usd)}."]

@@ -134,12 +134,18 @@ def _estimate(found: BatchEstimate) -> Table:
     counted = "total cached calls input_tokens output_tokens"
     notes = [f"In all: {spending(found)}. It pauses at {describe_caps(found)}."]
     if found.labels.skipped and not found.at_most:
-        notes.append(f"Labels skipped, for empty texts or on demand: {found.labels.skipped:,}.")
+        notes.append(
+            "Labels not bought, as their text is empty or they are bought only on demand: "
+            f"{found.labels.skipped:,}."
+        )
     notes += (reword(note, "python") for note in found.notes)
     if found.replaced:
         notes.append(describe_replaced(found))
     if found.at_most:
-        notes.append(f"That is the first round. All rounds: at most {spending(found.at_most)}.")
+        notes.append(
+            "Labels are bought in rounds, and that is the first. All rounds together: at most "
+            f"{spending(found.at_most)}."
+        )
     return Table(
         "Estimate, without any tokens that a model spends on thinking",
         ["Judge", "Labels", "Cached", "Calls", "Tokens in", "Tokens out", "Cost"],
@@ -189,7 +195,7 @@ def _raters(found: DatasetSummary) -> Table:
     )
     notes = [f"Deleted {_time(found.archived_at)}."] if found.archived_at else []
     notes += (f"{name}: {reword(j.note, 'python')}" for name, j in found.judges.items() if j.note)
-    return Table("", ["Rater", "Is"], rows, notes, (0, 1))
+    return Table("", ["Source", "Details"], rows, notes, (0, 1))
 
 
 def _runs(found: Sequence[RunSummary]) -> Table:
@@ -215,13 +221,17 @@ def _imports(found: Sequence[ImportReport]) -> Table:
         "",
         ["Source", *counted.title().split()],
         [[report.source, *_counts(report, counted)] for report in found],
-        ["Unmatched labels are kept, and apply once their pair is a candidate."] * unmatched,
+        [
+            "Unmatched labels are for documents that are not candidates. They are kept, and "
+            "count once those are."
+        ]
+        * unmatched,
     )
 
 
 def _cache_imports(found: Sequence[CacheImportReport]) -> Table:
     counted = "imported existing being_judged"
-    unused = Null("no judge here is configured alike, so these labels are not used until one is")
+    unused = Null("no judge here has the same settings, so these labels are not used until one is")
     rows = [[r.fingerprint[:12], r.configured_as or unused, *_counts(r, counted)] for r in found]
     header = ["Fingerprint", "Judge", "Imported", "Already here", "Being judged"]
     return Table("", header, rows, text_columns=(0, 1))
@@ -262,14 +272,17 @@ def _basis(found: Basis) -> Table:
         notes.append(found.consensus_note)
     if found.tie_share is not None and found.human_share is not None:
         notes.append(
-            f"Verdicts that a tie made relevant: {percent(found.tie_share)}. "
-            f"Verdicts by people: {percent(found.human_share)}."
+            f"Candidates that are relevant by a tied vote: {percent(found.tie_share)}. Decided by "
+            f"people: {percent(found.human_share)}."
         )
     if found.unmatched:
-        notes.append(f"Imported labels left out, as they fit no candidate: {found.unmatched:,}.")
+        notes.append(
+            f"Imported labels left out, as their documents are not candidates: {found.unmatched:,}."
+        )
     if found.biased_subset and found.labelled_share:
         notes.append(
-            f"The judges have labelled {percent(found.labelled_share)} of the candidates, not "
-            f"picked at random. Agreement and rates on them may not hold for the rest."
+            f"The judges have labelled {percent(found.labelled_share)} of the candidates, and "
+            "those are not a random sample. Agreement and rates on them may not hold for the "
+            "rest."
         )
     return Table(notes=notes)

@@ -23,7 +23,7 @@ def accuracy_table(found: Accuracy) -> Table:
     rows = [row(name, rater) for name, rater in found.judges.items()]
     return Table(
         f"Accuracy against people, on a random sample of {found.sample:,}",
-        ["Rater", "Pairs", "Accuracy", "95% interval", "On relevant", "On others"],
+        ["Judge", "Pairs", "Accuracy", "95% interval", "On relevant", "On not relevant"],
         [*rows, row(f"Panel ({found.consensus})", found.panel)],
         _unsettled(found.unsettled),
     )
@@ -31,16 +31,19 @@ def accuracy_table(found: Accuracy) -> Table:
 
 def judge_error_table(found: JudgeError) -> Table:
     if found.ci95 is None:
-        return Table(notes=[f"No interval allows for judge error: {found.reason}."])
+        return Table(notes=[f"The judges' own error is not allowed for: {found.reason}."])
     misses = f"{found.sampled_misses:,} of {found.misses:,}"
     return Table(
         "Allowing for judge error, on these queries",
-        ["Metric", "95% interval", "Random sample", "Misses in it"],
+        ["Metric", "95% interval", "Reviewed at random", "Misses reviewed"],
         [["Semantic Recall", span(found.ci95, None), f"{found.sample:,}", misses]],
         _unsettled(found.unsettled),
     )
 
 
 def _unsettled(count: int) -> list[str]:
-    note = f"Sampled pairs that were skipped or changed after the reveal, taken both ways: {count}."
+    note = (
+        f"Pairs that a reviewer skipped, or changed after seeing the judges' grades: {count}. The "
+        "intervals hold whether or not they are relevant."
+    )
     return [note] if count else []

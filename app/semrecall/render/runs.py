@@ -38,17 +38,24 @@ def _main(metrics: Metrics) -> Table:
     notes = []
     if semantic.estimated:
         notes.append(
-            "Semantic Recall is estimated from a random sample of the labels. With 95% confidence, "
-            "all the labels would give a figure within the range shown. The bounds are certain."
+            "Semantic Recall is estimated from a random sample of the labels. With 95% "
+            "confidence, all the labels would give a figure within the range shown. The bounds "
+            "are the lowest and highest figure that they could possibly give."
         )
     if metrics.groups:
-        notes.append("SN: the relevant members of a query's exact top-k, its semantic neighbors.")
+        notes.append(
+            "SN is a query's number of semantic neighbors: the relevant ones in its exact top k."
+        )
     if semantic.no_semantic_neighbors:
         notes.append(
-            f"Queries without any, which have no Semantic Recall: {semantic.no_semantic_neighbors}."
+            "Queries with no semantic neighbor, which Semantic Recall leaves out: "
+            f"{semantic.no_semantic_neighbors}."
         )
     if any(group.name == "unknown" for group in metrics.groups):
-        notes.append("While some queries' SN is unknown, the other groups are no random sample.")
+        notes.append(
+            "Missing labels leave SN unknown for some queries, so the other groups may not be "
+            "typical."
+        )
     title = f"Recalls: {settings(metrics.k, metrics.queries, metrics.tolerance)}"
     return Table(title, ["Group", "Queries", *RECALL_NAMES], rows, notes)
 
@@ -69,7 +76,7 @@ def _worst_queries(metrics: Metrics, per_query: dict[str, QueryMetrics]) -> Tabl
     def row(query_id: str) -> list[Cell]:
         found = per_query[query_id]
         unlabelled = metrics.semantic_recall.reason if found.missed_neighbors is None else None
-        why = unlabelled or ("undecided verdicts" if found.undecided else "no semantic neighbor")
+        why = unlabelled or ("labels are missing" if found.undecided else "no semantic neighbor")
         missed = listing(found.missed_neighbors or [], 3)
         if found.missed_undecided:
             missed = f"{missed} ({len(found.missed_undecided)} undecided)".lstrip()
@@ -91,7 +98,7 @@ def _worst_queries(metrics: Metrics, per_query: dict[str, QueryMetrics]) -> Tabl
 
 
 def classic_tables(result: Measures) -> list[Table]:
-    why = "too few queries" if result.queries < 2 else "a count has none"
+    why = "too few queries" if result.queries < 2 else "a count has no interval"
     rows = [
         [name, f"{value:.4f}", span(result.ci95[name], why, ".4f")]
         for name, value in result.measures.items()

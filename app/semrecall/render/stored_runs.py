@@ -81,8 +81,9 @@ def pick_tables(picks: RunPicks) -> list[Table]:
             for run in picks.runs
         ],
         [
-            "* Meets the target: its mean is two standard errors above it. Held-out figures pool a "
-            "five-fold cross-validation of that rule.",
+            '* Meets the target: its mean is at least two standard errors above it. "Held out" '
+            "is what a run picked this way scores on queries that were not used to pick it "
+            "(five-fold cross-validation).",
             *[_OPEN] * is_open,
             *_legend(picks.runs),
             *_reworded(picks.notes),

@@ -12,7 +12,7 @@ _TOO_FEW = "too few queries to cross-validate"
 _CHANGE = "+z.4f"
 _LATENCY = "latency_ms"
 _COSTS = {
-    "bytes_read": ("Bytes read a query", "Bytes", ",.0f"),
+    "bytes_read": ("Bytes read per query", "Bytes", ",.0f"),
     _LATENCY: ("Latency, ms", "Latency", ".3f"),
 }
 """Each cost's long name, short name and format."""
@@ -56,8 +56,9 @@ def _picks(tuning: Tuning) -> Table:
         ["Tuned for", *RECALL_NAMES],
         [list(row) for row in zip(labels, *columns, strict=True)],
         [
-            "Each pick is the cheapest setting whose mean is two standard errors above the target. "
-            "Held-out figures pool a five-fold cross-validation of that rule."
+            "Each pick is the cheapest setting whose mean is at least two standard errors above "
+            'the target. "Held-out" is what a setting picked this way scores on queries that '
+            "were not used to pick it (five-fold cross-validation)."
         ],
     )
 
@@ -66,7 +67,11 @@ def _column(tuning: Tuning, pick: Pick, counts: list[str]) -> list[Cell]:
     cells: list[Cell] = [format(pick.cost, _cost(tuning)[2])]
     cells += [f"{pick.counts[name]:,.0f}" for name in counts]
     cells += [] if tuning.cost == _LATENCY else [f"{pick.latency_ms:.3f}"]
-    why = _TOO_FEW if pick.held_out.recall is None else "a fold's pick lacks labels"
+    why = (
+        _TOO_FEW
+        if pick.held_out.recall is None
+        else "labels are missing for a setting that the cross-validation picked"
+    )
     for mean, ends in compress(zip(pick.held_out, pick.held_out_ci95, strict=True), tuning.best):
         cells += [number(mean, why), span(ends, why if mean is None else _TOO_FEW)]
     return cells
@@ -74,7 +79,7 @@ def _column(tuning: Tuning, pick: Pick, counts: list[str]) -> list[Cell]:
 
 def _savings(tuning: Tuning) -> Table:
     kinds = {
-        "At the same number": tuning.savings.at_same_number,
+        "At the same target": tuning.savings.at_same_number,
         "At equal quality": tuning.savings.at_equal_quality,
     }
     rows = [
@@ -91,9 +96,10 @@ def _savings(tuning: Tuning) -> Table:
         ["", "Saving", "Held out", "Held-out change in quality", "95% interval"],
         rows,
         [
-            f"At the same number: {target} of that metric instead of {target} recall.",
-            "At equal quality: as much of that metric as the pick for recall has, with no margin.",
-            "Held out: each fold makes its own picks, which may differ from those shown.",
+            f"At the same target: tuned for {target} of that metric instead of {target} recall.",
+            "At equal quality: tuned to score as well in that metric as the pick for recall "
+            "does, with no safety margin.",
+            "Held out: measured by cross-validation, whose picks may differ from those shown.",
         ],
     )
 
@@ -121,7 +127,7 @@ def _settings(tuning: Tuning) -> Table:
         if pick
     ]
     header = ["Tuned for", "Setting", _cost(tuning)[1], *RECALL_NAMES]
-    title = "The picks, on the queries that chose them" if rows else ""
+    title = "The picks, scored on the queries that were used to pick them" if rows else ""
     return Table(title, header, rows, text_columns=(0, 1))
 
 
@@ -137,16 +143,16 @@ def truth_tables(report: TruthReport) -> list[Table]:
         f"{report.queries:,} queries and {report.documents:,} documents of {report.dimensions:,} "
         f"dimensions, by {report.metric}"
     )
-    kind = f"Score it with `score_kind` {report.score_kind}."
+    kind = f"To use its scores, give `score_kind` {report.score_kind}."
     done = [
         report.output and f"The exact top {report.k} is in {report.output}. {kind}",
-        report.dataset and f"The exact top {report.k} is the dataset {report.dataset}.",
+        report.dataset and f"The exact top {report.k} is stored in the dataset {report.dataset}.",
         report.rescored and f"The run with exact scores is in {report.rescored}. {kind}",
     ]
     tables = [Table(title, notes=[*filter(None, done), *report.notes])]
     if error := report.score_error:
         figures = error.median, error.p95, error.max, error.too_close
-        header = ["Median", "95th percentile", "Largest", "Hits scored too close"]
+        header = ["Median", "95th percentile", "Largest", "Hits scored too well"]
         title = "The relative error of the run's own scores"
         tables.append(
             Table(title, header, [[f"{figure:,.2%}" for figure in figures]], text_columns=())

@@ -208,6 +208,6 @@ def describe_caps(batch: Batch | BatchEstimate) -> str:
 def describe_replaced(batch: Batch | BatchEstimate) -> str:
     return (
         f"This replaces the candidates of {batch.replaced:,} of the queries in dataset "
-        f"{batch.dataset!r} by different ones, which later runs are scored against. Earlier "
-        f"revisions stay."
+        f"{batch.dataset!r} with different ones. Later runs are scored against the new ones, and "
+        "earlier revisions are kept."
     )

@@ -113,8 +113,8 @@ class LoadedRuns:
     def _notes(self) -> list[str]:
         if self.grading and self.grading.qrels.name == PANEL and self.loaded.unmatched:
             return [
-                f"{self.loaded.unmatched:,} imported labels are left out, because the panel's "
-                f"grades cover only candidates; a `source` has all of its own."
+                f"{self.loaded.unmatched:,} imported labels are left out, because their documents "
+                "are not candidates. To use all the labels of one source, name it with `source`."
             ]
         return []
 
@@ -122,7 +122,7 @@ class LoadedRuns:
         is_one_set = bool(self.grading and not self.own_labels)
         return (
             f"The baseline belongs to revision {old} and the run to revision {new}. They are "
-            f"paired on the {found.queries:,} queries that both have."
+            f"compared on the {found.queries:,} queries that both have."
             + " Each one's recalls are against its own exact top-k." * bool(found.recall)
             + " The classic measures use one set of labels for both." * is_one_set
         )
@@ -293,7 +293,7 @@ def _with_own_texts(one: ComparedRun, grading: Grading, changed: Lists, now: Lis
     }
     query_id, ranked = next(iter(changed.items()))
     note = (
-        f"It searched texts that have changed since, such as "
+        "The run searched texts that have changed since, such as "
         f"{first_change(ranked, now[query_id])}, and is scored on the labels of the earlier texts."
     )
     run = replace(one.run, notes=[*one.run.notes, note])

@@ -37,7 +37,10 @@ async def restore(context: Context, name: str) -> DatasetSummary:
         if not found:
             raise NotFoundError(f"no deleted dataset is named {name!r}")
         if not found[0].archived_at:
-            raise ConflictError(f"a dataset named {name!r} is in use, so none can be restored")
+            raise ConflictError(
+                f"a dataset named {name!r} already exists, so the deleted one cannot be restored "
+                "under that name"
+            )
         return await summarise(connection, await datasets.set_archived(connection, found[0], False))
 
 

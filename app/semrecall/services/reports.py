@@ -200,8 +200,8 @@ class LabelledDataset:
             )
         if basis.truncated:
             notes.append(
-                f"{basis.truncated} labels are of a long passage's start alone. Judge the "
-                f"candidates again to buy the rest of those passages."
+                f"{basis.truncated} labels cover only the start of a long passage. Judge the "
+                "candidates again to buy the rest of those passages."
             )
         votes = self.labelled.votes
         for row, member in enumerate(self.labelled.raters.judges):
@@ -289,9 +289,9 @@ def check_takes_queries(dataset: Dataset) -> None:
 def check_has_recalls(dataset: Dataset) -> None:
     if dataset.settings.pool:
         raise ConflictError(
-            f"dataset {dataset.name!r} is a pool of several rankers' candidates, not an exact "
-            f"top-k, so it has no recalls. Post the exact search's results to another dataset; "
-            f"labels already bought are shared"
+            f"dataset {dataset.name!r} is a pool of several runs' hits, not the results of an "
+            "exact search, so it has no recalls. Post the exact search's results to another "
+            "dataset; labels already bought are shared"
         )
 
 

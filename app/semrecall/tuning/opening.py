@@ -171,7 +171,9 @@ def _open_functions(
     check = None if inputs.trust_embedder else inputs.embedder
     if documents.vectors is None and exact:
         if asked.is_absent:
-            raise InvalidInputError("give --queries, or --corpus-vectors to draw some from")
+            raise InvalidInputError(
+                "give --queries, or give --corpus-vectors so that some of them can serve as queries"
+            )
         ids, vectors = asked.read_for_store(display)
         # Only the queries are known, and under l2 any vector will do for one.
         chosen = choose(Collection(vectors[:0], as_queries(vectors), [], ids, "l2"))
@@ -261,9 +263,9 @@ def _match_ids(
             return [*chain(*hits)]
     example = next((repr(found[0]) for found in hits if found), "nothing")
     raise InvalidInputError(
-        f"{store.name} finds next to none of the exact neighbors: it returns {example} and the "
+        f"{store.name} finds almost none of the exact neighbors: it returns {example} and the "
         f"like, where they are {min(true[0])!r} and the like. The store has other ids or vectors "
-        f"than the corpus, was filled by another embedder, or has another --metric"
+        "than the corpus, was filled by another embedder, or has another --metric"
     )
 
 

@@ -26,7 +26,7 @@ _FORM_WORDS = {
     "`max_calls`": "the cap on calls",
     "`k`": "Top k",
     "lower `min_share`": "use `semrecall pick --min-share`",
-    "Raise `last`": "`semrecall history --last N` lists them",
+    "To see them, raise `last`": "`semrecall history --last N` lists them",
     "Resume with `accept_model`": "Accept its answers",
 }
 

@@ -132,7 +132,10 @@ def _at_cap(budget: Budget, next_usd: float | None) -> Pause:
         )
     cause = f"The next call could cost up to ${next_usd:.4f} and pass"
     if budget.usd < 0:
-        cause = f"Calls cost more than their worst case should be, and are ${-budget.usd:.4f} over"
+        cause = (
+            f"Some calls cost more than was reserved for them, so the batch is ${-budget.usd:.4f} "
+            "over"
+        )
     return Pause(
         "cost_cap",
         f"{cause} `max_cost_usd` (${budget.max_cost_usd:g}). Resume with a higher `max_cost_usd`.",

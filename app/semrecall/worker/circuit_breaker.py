@@ -87,7 +87,9 @@ class CircuitBreaker:
         return self._answered_call_began >= since
 
     def _open(self, fault: Failure, probe_began: float) -> None:
-        detail = f"The provider is down, and is tried again by itself. {fault.detail}"
+        detail = (
+            f"The provider is down. The batch goes on by itself once it is back. {fault.detail}"
+        )
         self._outage = Failure("outage", detail, Remedy.PAUSE_JUDGE)
         self._outage_wait = min(2 * self._outage_wait or FIRST_OUTAGE_WAIT, _LONGEST_OUTAGE_WAIT)
         asked = min(fault.retry_after or 0, LONGEST_PAUSE)

@@ -130,14 +130,14 @@ class JobRun:
         try:
             if self.job.picks > MAX_TAKEOVERS:
                 otherwise = Failure(
-                    "worker_lost", f"{MAX_TAKEOVERS} workers died while judging this."
+                    "worker_lost", f"{MAX_TAKEOVERS} workers died while judging this pair."
                 )
             else:
                 await self._pack.judge(self._attempt, self._sleep)
         except _InterruptedError as interruption:
             otherwise = interruption.answer
         except Exception as error:
-            _log.exception("judging a pair raised")
+            _log.exception("judging a pair failed unexpectedly")
             detail = f"semrecall itself failed ({type(error).__name__}); see the worker's log."
             otherwise = Failure("internal", detail, Remedy.PAUSE_JUDGE)
         said: dict[Piece, Answer | None] = {**self._known}

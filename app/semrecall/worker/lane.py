@@ -117,7 +117,10 @@ class Lane:
 
     async def _survive(self, error: Exception) -> bool:
         if self._last_failed < self._last_worked or not isinstance(error, DATABASE_ERRORS):
-            _log.error("cannot work the queue; answers are kept until it is back", exc_info=error)
+            _log.error(
+                "cannot use the queue in the database; answers are kept until it is back",
+                exc_info=error,
+            )
         self._last_failed = time.monotonic()
         self.nudge()
         await asyncio.sleep(0.5)

@@ -108,7 +108,8 @@ async def _rerouted(
 def model_changed(model: str, accepted: Sequence[str]) -> Pause:
     reason = (
         f"The provider has answered with {model}, but this judge's labels are from "
-        f"{' and '.join(accepted)}. Resume with `accept_model` to mix them, or raise "
-        f"the judge's `revision` to judge afresh. If the provider has gone back, just resume."
+        f"{' and '.join(accepted)}. Resume with `accept_model` to mix them, or raise the judge's "
+        "`revision` to buy all its labels again. If the provider has gone back to the old model, "
+        "just resume."
     )
     return Pause("model_changed", reason, model)

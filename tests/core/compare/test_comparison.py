@@ -56,11 +56,11 @@ def test_with_qrels_the_figure_decides_but_the_verdict_says_what_unjudged_hits_c
     result = against(run("bc"), run("xc"), "P@2")
     found = result.measures["P@2"]
     assert (found.bounds, found.outcome, found.run_judged) == ((-0.5, -0.5), "worse", 0.5)
-    assert result.verdict.endswith("though unjudged hits could overturn that.")
+    assert result.verdict.endswith("though labels for the unjudged hits could change that.")
     assert max_drop(result, 0.1).outcome == "worse"
     complete = dict.fromkeys(QUERIES, ("a", "b"))
-    assert "overturn" not in against(run("ab"), run("xb"), "P@2", complete).verdict
-    assert "overturn" not in against(run("bcx"), run("cbx"), ["P@1", "P@3"]).verdict
+    assert "could change" not in against(run("ab"), run("xb"), "P@2", complete).verdict
+    assert "could change" not in against(run("bcx"), run("cbx"), ["P@1", "P@3"]).verdict
 
 
 def test_differences_by_tag():
@@ -104,7 +104,7 @@ def test_the_recalls_stand_beside_classic_measures_if_they_can_be_had():
     assert (result.recall.outcome, result.semantic_recall.mean) == ("worse", 0)
     shallow = against(run("ab"), run("ba"), "P@2", **options)
     assert (shallow.recall, shallow.measures["P@2"].mean) == (None, 0)
-    assert "k must be given" in shallow.notes[0]
+    assert "give `k`" in shallow.notes[0]
     with pytest.raises(InvalidInputError, match="needs the exact search's results"):
         against(run("ab"), run("ba"), "recall")
     with pytest.raises(InvalidInputError, match="needs relevance labels"):

@@ -101,7 +101,7 @@ def test_an_undecided_miss_leaves_robustness_open_only_where_it_matters():
     }
     assert (points[0.5], points[0.7]) == ((1, (1, 1)), (None, (0, 1)))
     assert result.analysis.histogram is None
-    assert result.analysis.r_precision.reason == "every query has undecided verdicts"
+    assert result.analysis.r_precision.reason == "every query has candidates that still lack labels"
 
 
 def test_without_labels_or_scores_each_figure_is_null_with_a_reason():

@@ -101,7 +101,7 @@ class TestTolerance:
     def test_only_hits_outside_the_truth_need_a_score(self):
         result = score(ABCD, ranked(a=None, b=None, c=None, e=0.599))
         assert result.tolerant_recall.mean == 1
-        assert "on trust" in result.notes[-1]
+        assert "could not be checked" in result.notes[-1]
 
     @pytest.mark.parametrize(
         ("kind", "scores", "expected"),
@@ -164,7 +164,7 @@ class TestTies:
 
 class TestDepth:
     def test_k_is_needed_when_the_depths_differ(self):
-        with pytest.raises(InvalidInputError, match="depth is 4 and the run's is 2"):
+        with pytest.raises(InvalidInputError, match="length 4 and the run's has 2"):
             score(ABCD, Ranking("ab"))
 
     def test_k_beyond_the_truth_is_cut_for_the_run_too(self):
@@ -198,7 +198,7 @@ class TestDiagnostics:
     def test_a_hit_that_beats_the_truth_suggests_that_it_is_stale(self):
         result = score(ABCD, ranked(new=0.95, a=0.9, b=0.8, c=0.7))
         assert (result.hits_beating_truth, result.run_equals_truth) == (1, False)
-        assert "stale" in result.notes[0]
+        assert "out of date" in result.notes[0]
 
     def test_a_run_equal_to_the_truth_is_pointed_out(self):
         result = score(ABCD, ABCD)
@@ -289,7 +289,7 @@ class TestUndecided:
     def test_there_is_no_mean_until_some_query_surely_has_a_neighbor(self):
         result = evaluate({"q": ABCD}, {"q": ABCD}, {}).semantic_recall
         assert (result.mean, result.bounds, result.no_semantic_neighbors) == (None, (1, 1), 0)
-        assert "undecided" in result.reason
+        assert "still lack labels" in result.reason
 
 
 class TestBreakdowns:

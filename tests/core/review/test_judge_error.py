@@ -135,7 +135,7 @@ def test_sample_that_is_small_or_lacks_the_misses_gives_a_reason():
         found = WORLD.error(WORLD.sample(members))
         assert (found.ci95, found.estimate) == (None, None)
         assert why in found.reason
-    assert "has not reached" in WORLD.accuracy(WORLD.sample(WORLD.missed)).reason
+    assert "do not yet represent" in WORLD.accuracy(WORLD.sample(WORLD.missed)).reason
 
 
 @pytest.mark.parametrize("hard", [0, 3])

@@ -99,7 +99,7 @@ def test_two_classes_bfloat16_and_few_positions_score_as_the_original(folder):
 def test_model_that_cannot_be_a_judge_is_refused_with_the_cause(folder):
     weights = load_file(folder / "model.safetensors")
     save_file({k: v for k, v in weights.items() if "classifier" not in k}, folder / FILES[-1])
-    with pytest.raises(SetupError, match="it is no cross-encoder"):
+    with pytest.raises(SetupError, match="it is not a cross-encoder"):
         load(judge(folder).local_model)
     edit_config(folder, model_type="deberta-v2")
     with pytest.raises(SetupError, match=r"model_type is 'deberta-v2'.*rerank"):

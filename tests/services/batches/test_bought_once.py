@@ -86,7 +86,7 @@ async def test_worker_with_another_configuration_never_answers(start, provider):
 
 async def test_one_model_cannot_vote_twice(start, provider):
     api = await start(judge_table("a", provider.url) + judge_table("b", provider.url, model="a"))
-    assert "configured alike" in await api.batch(queries(1, 1), 422)
+    assert "the same settings" in await api.batch(queries(1, 1), 422)
 
 
 async def test_overlapping_batches_on_two_workers_buy_each_pair_once(start, provider):

@@ -112,7 +112,7 @@ async def test_imported_labels_are_a_random_sample_only_if_declared_one(api):
     assert (await metrics(api, k=15))["judge_error"]["sample"] == 60
 
     await api.batch(queries(6, 20, "new"))
-    assert "not reached 120" in (await accuracy(api))["judges"]["a"]["reason"]
+    assert "not yet represent 120" in (await accuracy(api))["judges"]["a"]["reason"]
     assert (await metrics(api, revision=1))["judge_error"] == scored["judge_error"]
     await bring(api, "nist", "human", TRUTH, random_sample=False)
     assert await sampled(api) == 0

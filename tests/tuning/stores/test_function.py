@@ -190,7 +190,7 @@ def test_only_the_queries_that_the_study_takes_are_embedded(here):
     result = tune(**asked, qrels={f"q{n}": NEAREST[n][:1] for n in range(6)}, max_queries=4)
     assert len(embedded) == result.queries.semantic_recall == 4
     assert result.best.semantic_recall.params == {"depth": 10}
-    assert sum("It took 4 of the 10 queries" in note for note in result.notes) == 1
+    assert sum("Tuning uses 4 of the 10 queries" in note for note in result.notes) == 1
 
 
 def test_empty_slots_are_no_new_rows(here):
@@ -277,7 +277,7 @@ def test_estimated_scores_accuse_no_exact_search_and_are_rescored_if_they_can_be
     bare = tune(estimated, exact=exact, corpus_vectors=None, score_kind="similarity")
     assert bare.best.recall.params == {"depth": 70}
     assert "they are estimates" in bare.reasons.tolerant_recall
-    assert "exact is taken to be exact" in " ".join(bare.notes)
+    assert "exact is assumed to be exact" in " ".join(bare.notes)
     assert tune(estimated).best.tolerant_recall.in_sample.tolerant_recall == pytest.approx(0.7)
 
 
@@ -353,7 +353,7 @@ def test_without_queries_a_library_and_a_table_are_tuned_too(cli, here):
         assert (result["k"], result["best"]["semantic_recall"]) == (5, None)
         assert result["best"]["tolerant_recall"]["reached"]
     line = "tune --lancedb lancedb --table passages --no-store --qrels faq/qrels/test.tsv"
-    assert "labels belong to queries" in cli(line, 2).stderr
+    assert "with real queries" in cli(line, 2).stderr
 
 
 @pytest.mark.parametrize(
@@ -380,7 +380,7 @@ def test_long_ranges_are_thinned_and_keep_their_ends():
 def test_what_is_wrong_on_the_command_line_is_named(cli, here):
     for options, cause in [
         ("", "give --knob"),
-        ("--knob ef", "it must be NAME=VALUE"),
+        ("--knob ef", "write it as NAME=VALUE"),
         ("--knob ef=", "give numbers or words"),
         ("--knob ef=400..10", "from a low number to a high one"),
         ("--knob ef=10-400", "as in 10..400"),
@@ -399,9 +399,9 @@ def test_what_is_wrong_on_the_command_line_is_named(cli, here):
     ("options", "cause"),
     [
         ({"function": lambda vector, k, depth: None}, "returned None"),
-        ({"function": lambda vector, k, depth: ["x", "y"]}, "next to none of the exact neighbors"),
+        ({"function": lambda vector, k, depth: ["x", "y"]}, "almost none of the exact neighbors"),
         ({"function": lambda vector, k, depth: ([1], -1)}, "returned the cost -1"),
-        ({"corpus_vectors": -CORPUS[::-1], "k": 5}, "next to none of the exact neighbors"),
+        ({"corpus_vectors": -CORPUS[::-1], "k": 5}, "almost none of the exact neighbors"),
         ({"corpus_vectors": CORPUS[:500]}, "500 vectors are only a part of the store"),
         ({"knobs": {"depth": (1, 100)}}, r"write '1\.\.100' or \[1, 100\]"),
         ({"corpus_vectors": None}, "the truth needs `exact`"),

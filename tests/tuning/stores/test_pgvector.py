@@ -167,7 +167,7 @@ def test_what_is_missing_or_ambiguous_is_named(shop):
         ("item", {}, "no table 'item' .* public.hidden, public.items"),
         ("items", {}, r"--table-index .* a \(vector_l2_ops\), b \(vector_ip_ops\)"),
         ("items", {"vector_column": "body"}, "--vector-column as one of embedding, not 'body'"),
-        ("items", {"table_index": "a", "where": "false"}, "no row that we can see has a vector"),
+        ("items", {"table_index": "a", "where": "false"}, "no visible row has a vector"),
         ("items", {"table_index": "a", "where": "colour = 1"}, 'column "colour" does not exist'),
         ("items", {"table_index": "a", "k": 301}, "corpus's 300 documents"),
         ("twice", {}, "no hnsw or ivfflat index .* give --metric"),

@@ -152,7 +152,7 @@ def test_with_qrels_the_picks_are_stored_and_the_dataset_gives_the_same_figures(
         assert picked[metric]["in_sample"] == pytest.approx(pick["in_sample"])
     again = cli(f"{TUNE} --dataset {name} --json")["best"]
     assert [*map(without_latency, again.values())] == [*map(without_latency, best.values())]
-    assert "If it is less deep, give --k" in cli(f"tune shop --dataset {name} --k 30", 2)
+    assert "give that number as --k" in cli(f"tune shop --dataset {name} --k 30", 2)
 
 
 def test_a_study_replaces_the_runs_of_its_like_and_no_others(cli, folder):  # noqa: F811

@@ -67,10 +67,10 @@ def test_an_hdf5_file_states_its_metric(run):
 
 
 def test_a_dataset_costs_nothing_until_a_run_needs_labels(run, folder, provider):  # noqa: F811
-    assert "Its panel is a." in run("truth . --k 4 --dataset d").stdout
+    assert "dataset's panel is a." in run("truth . --k 4 --dataset d").stdout
     assert not provider.calls
     bare = "--corpus-vectors corpus.npy --query-vectors queries.npy"
-    assert "It has no panel" in run(f"truth {bare} --k 4 --dataset bare").stdout
+    assert "has no judges" in run(f"truth {bare} --k 4 --dataset bare").stdout
     hits = {f"q{n}": [f"p{row}" for row in ORDER[n, 1:4]] for n in range(2)}
     with Client() as client:
         assert client.metrics("d", hits, k=4, judge_missing=True).recall.mean == 0.75
@@ -132,7 +132,7 @@ def test_a_run_without_scores_gets_them_and_has_no_error(run, tmp_path):
         (". --rescore found.run --output ./found.run", "would overwrite the run"),
         (". --rescore stray.json", "not in the corpus: p99"),
         ("--corpus-vectors corpus.npy --output t.run", "a file as --query-vectors"),
-        ("corpus.npy --output t.run", "no folder and no HDF5 file"),
+        ("corpus.npy --output t.run", "neither a folder nor an HDF5 file"),
         ("absent --output t.run", "absent: it cannot be read"),
     ],
 )

@@ -245,9 +245,9 @@ def _check_depths(baseline: Run, old_k: int, run: Run, new_k: int) -> None:
     old, new = min(old_k, int(baseline.lengths.max())), min(new_k, int(run.lengths.max()))
     if old < new or old_k != new_k:
         raise InvalidInputError(
-            f"the baseline would be scored on its top {old} and the run on its top {new}, and the "
-            f"depth would pass for a difference in quality. Set `k` to {min(old, new)}, or search "
-            f"both to one depth"
+            f"the baseline would be scored on its top {old} and the run on its top {new}, so "
+            f"longer lists would look like better quality. Set `k` to {min(old, new)}, or search "
+            "both to one depth"
         )
 
 

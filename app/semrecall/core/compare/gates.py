@@ -210,8 +210,8 @@ def _check(what: str, found: Estimate, bounds: Interval | None, floor: float, si
     if low < floor - MEAN_ROUNDING <= high:
         return Gate(
             "undecided",
-            f"missing labels leave {what} from {low:{style}} to {high:{style}}, on both "
-            f"sides of {floor:g}{'. Use `judge_missing` with that in `limits`' * sampled}",
+            f"missing labels leave {what} from {low:{style}} to {high:{style}}, on both sides of "
+            f"{floor:g}{'. To settle it, use `judge_missing` with it in `limits`' * sampled}",
         )
     passes = low >= floor - MEAN_ROUNDING
     value = f"{low:{style}} to {high:{style}}" if found.mean is None else f"{found.mean:{style}}"

@@ -124,7 +124,7 @@ def _parse(name: str, registry: Mapping[str, Any], unit: int | None) -> Any:
     if unit is None:
         unit = THOUSANDTHS if isinstance(params.get("rel"), float) else 1
     if unit != 1 and "gains" in params:
-        raise ValueError("ratings with fractions are their own gains")
+        raise ValueError("it cannot set gains, as fractional ratings are used as the gains")
     if unit != 1 and "rel" in params:
         params["rel"] = round(float(params["rel"]) * unit)
     measure = registry[stem](**params)

@@ -16,8 +16,8 @@ from semrecall.core.data.pairs import ABSENT, positions
 from semrecall.core.weights import Weights
 
 BEATEN_TRUTH = (
-    "every hit that the truth lacks beats the truth's last, so the truth and a run were swapped, "
-    "or the truth is out of date"
+    "every hit that is not in the truth scores better than the truth's last, so the truth and a "
+    "run were swapped, or the truth is out of date"
 )
 
 
@@ -136,7 +136,10 @@ def _clause(baseline: str, name: str, found: Difference) -> str:
         clause = f"not distinguishable from {baseline} in {name} on {queries} ({figures})"
     else:
         clause = f"{found.outcome} than {baseline} in {name} ({figures})"
-    return clause + ", though unjudged hits could overturn that" * found.unjudged_could_overturn
+    return (
+        clause
+        + ", though labels for the unjudged hits could change that" * found.unjudged_could_overturn
+    )
 
 
 def _span(ends: Interval) -> str:

@@ -50,8 +50,8 @@ def learn(method: Method, votes: Votes, plain: Consensus, empty: Bools | None = 
     if rule.method == method and given.mean() < NEARLY_ALL:
         note = (
             f"{method} consensus has learned from only {given.mean():.0%} of the panel's labels. "
-            f"If they were bought misses first, or are otherwise no random subset, its verdicts "
-            f"are biased: label the rest, or use majority."
+            "If those are not a random sample, as when only the labels that a run needs were "
+            "bought, its verdicts are biased: label the rest, or use majority."
         )
         return replace(rule, note=note)
     return rule
@@ -101,8 +101,9 @@ def _weighted(panel: PanelAnswers) -> Rule:
     shared = int((panel.yes + panel.no >= FEWEST_JUDGES).sum())
     if shared < FEWEST_SHARED:
         return Rule(
-            note=f"Majority was used: to tell who errs, weighted consensus needs {FEWEST_SHARED} "
-            f"candidates with {FEWEST_JUDGES} judges' labels each, and there are {shared}."
+            note="Majority was used: to learn which judges to trust, weighted consensus needs "
+            f"{FEWEST_SHARED} candidates with {FEWEST_JUDGES} judges' labels each, and there are "
+            f"{shared}."
         )
     prior, points = dawid_skene(panel)
     return Rule("weighted", points=points, cut=-prior)

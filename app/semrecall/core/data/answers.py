@@ -73,7 +73,7 @@ class Failure:
     """No grade was given. Never a vote, and never served from the cache."""
 
     error: str
-    """A short code, such as `refused`; docs/judges.md lists them."""
+    """A short code, such as `refused`; docs/troubleshooting.md lists them."""
     detail: str
     remedy: Remedy = Remedy.FAIL_PAIR
     usage: Usage = Usage()

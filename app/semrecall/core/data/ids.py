@@ -38,7 +38,9 @@ def to_id(value: object) -> str:
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str) and value:
         if storable(value) != value:
-            raise InvalidInputError("an id cannot hold NUL or half a surrogate pair")
+            raise InvalidInputError(
+                "an id cannot hold a NUL character or invalid Unicode (half a surrogate pair)"
+            )
         return str(value)
     if isinstance(value, Integral) and not isinstance(value, bool):
         return str(int(value))
@@ -47,7 +49,7 @@ def to_id(value: object) -> str:
     if isinstance(value, UUID):
         return str(value)
     raise InvalidInputError(
-        f"{value!r:.40} is no id, which is a whole number or a string that is not empty"
+        f"{value!r:.40} cannot be an id. Give a whole number, or a string that is not empty"
     )
 
 

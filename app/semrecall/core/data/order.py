@@ -137,7 +137,7 @@ def checked_truth(read: Callable[[], Run]) -> Run:
 
 def untidy_notes(queries: int) -> list[str]:
     note = f"Queries whose hits are not in the order of their scores: {queries}."
-    return [f"{note} The given order was taken as rank."] if queries else []
+    return [f"{note} The hits were kept in the given order."] if queries else []
 
 
 def _wrong_way(run: Run, query: int) -> InvalidInputError:

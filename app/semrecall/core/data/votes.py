@@ -85,4 +85,4 @@ def _check_shape(votes: Votes) -> None:
         )
     for name, times in Counter(rater.name for rater in votes.raters).items():
         if times > 1:
-            raise InvalidInputError(f"more than one rater is named {name!r}")
+            raise InvalidInputError(f"more than one source of labels is named {name!r}")

@@ -39,7 +39,11 @@ def analyse(measured: Measurement) -> Analysis:
     decided = ~np.isnan(measured.recall) & (semantic.undecided == 0)
     reason = None
     if not decided.any():
-        reason = "every query has undecided verdicts" if measured.layout.labelled else NO_LABELS
+        reason = (
+            "every query has candidates that still lack labels"
+            if measured.layout.labelled
+            else NO_LABELS
+        )
     # A query with an undecided verdict has neither class, and so drops out of every figure.
     relevant, others = [], []
     for block, hits in zip(layout.blocks, blocks, strict=True):
@@ -91,7 +95,9 @@ def _score_statistics(
         return Spread(len(values), mean_of(values), std_of(values), median_of(values), why)
 
     score = spread((hits.member_scores for hits in blocks), "the truth has no scores for them")
-    return ScoreStatistics(score, spread(gaps, score.reason or "none has a scored successor"))
+    return ScoreStatistics(
+        score, spread(gaps, score.reason or "none is followed by a neighbor with a score")
+    )
 
 
 def _tolerance_curve(measured: Measurement, automatic: float | None) -> list[TolerancePoint]:

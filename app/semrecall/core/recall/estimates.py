@@ -111,11 +111,14 @@ def semantic_bounds(
         reason = "no query has a semantic neighbor"
     elif bounds[1] - bounds[0] > WIDEST_BOUNDS + 1e-12:
         reason = (
-            f"undecided verdicts ({undecided}) leave it anywhere from {bounds[0]:.3f} to "
-            f"{bounds[1]:.3f}"
+            f"candidates that still lack labels ({undecided}) leave it anywhere from "
+            f"{bounds[0]:.3f} to {bounds[1]:.3f}"
         )
     elif not recalls.neighbors.any():
-        reason = f"no query is known to have a semantic neighbor; undecided verdicts: {undecided}"
+        reason = (
+            "no query is known to have a semantic neighbor; candidates that still lack labels: "
+            f"{undecided}"
+        )
     return bounds, reason
 
 

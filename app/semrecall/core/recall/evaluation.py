@@ -140,23 +140,25 @@ def notes_on(measured: Measurement) -> list[str]:
     found, k = measured.diagnostics, measured.layout.k
     lines = generated_notes(measured.layout.truth.query_ids) + weights_notes(measured.weights)
     if found.requested_k is not None and found.requested_k > k:
-        lines.append(f"k was cut from {found.requested_k} to {k}, the truth's greatest depth.")
+        lines.append(
+            f"k was cut from {found.requested_k} to {k}, the length of the truth's longest list."
+        )
     for query_ids, what in (
         (found.missing_queries, "Queries without hits in the run, which score 0"),
-        (found.empty_queries, "Queries without candidates, which are in no mean"),
+        (found.empty_queries, "Queries without candidates, which are left out"),
         (found.unknown_queries, "Queries that only the run has, which are ignored"),
     ):
         lines += query_note(what, query_ids)
     if found.tied_hits:
         lines.append(
-            f"Hits that tie with the exact top-{k}'s last score and stand for a missed neighbor: "
+            f"Hits that count as neighbors because they tie with the last of the exact top-{k}: "
             f"{found.tied_hits}."
         )
     if found.hits_beating_truth:
         lines.append(
-            f"Hits that the truth lacks but that beat the exact top-{k}'s last score: "
-            f"{found.hits_beating_truth}. The truth may be stale or not exact, or the truth and "
-            f"the run may have been swapped."
+            "Hits that are not in the truth, yet score better than the last of the exact "
+            f"top-{k}: {found.hits_beating_truth}. The truth may be out of date or not exact, or "
+            "the truth and the run may have been swapped."
         )
     if found.run_equals_truth:
         lines.append(
@@ -166,8 +168,8 @@ def notes_on(measured: Measurement) -> list[str]:
     lines += untidy_notes(found.unordered_queries)
     if found.score_error is None and measured.no_tolerant_recall is None:
         lines.append(
-            "No hit has a score in both the run and the truth, so Tolerant Recall takes the run's "
-            "scores on trust."
+            "No hit has a score in both the run and the truth, so the run's scores could not be "
+            "checked. Tolerant Recall assumes that they are exact."
         )
     return list(dict.fromkeys(lines + measured.layout.notes))
 

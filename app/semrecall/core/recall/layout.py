@@ -168,8 +168,8 @@ def _choose_k(k: int | None, truth: Run, run: Run, theirs: Ints) -> int:
     if k is None:
         if set(ours).isdisjoint(found := depths(run, theirs[theirs != ABSENT])):
             raise InvalidInputError(
-                f"k must be given, since the truth's greatest depth is {ours[1]} and the run's "
-                f"is {found[0]}"
+                f"give `k`, since the truth's longest list has length {ours[1]} and the run's has "
+                f"{found[0]}"
             )
         return ours[1]
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:

@@ -24,7 +24,9 @@ _ON_THE_LINE = 1e-12
 _LAST_DIGITS = 1e-6
 _MAGNITUDE = (1 << 63) - 2
 """All of a float64 but its sign and its last bit."""
-NO_DIVISOR = "the automatic tolerance is undefined, since every query's divisor is zero"
+NO_DIVISOR = (
+    "the automatic tolerance is undefined, since it would divide by a score of zero in every query"
+)
 
 
 def tolerant_recall(hits: Hits, ties: Ties, scale: Scale, tolerance: float) -> Floats:
@@ -143,8 +145,9 @@ def _unfit_scores(error: float | None, tolerance: float | None) -> str | None:
         return (
             f"the run's scores typically differ from the truth's by {100 * error:.3g}%, more than "
             f"half the tolerance of {100 * tolerance:.3g}%, so they are estimates or on another "
-            f"scale. Check their `score_kind`, or send the hits' exact scores, which "
-            f"`semrecall truth --rescore` computes. Or else the ids name other documents than the "
-            f"truth's, as row numbers of the corpus would, and the other recalls are wrong too"
+            "scale. Check their `score_kind`, or send the hits' exact scores, which `semrecall "
+            "truth --rescore` computes. If the scores are right, the ids may name other "
+            "documents than the truth's, as row numbers of the corpus would. Then the other "
+            "recalls are wrong too"
         )
     return None

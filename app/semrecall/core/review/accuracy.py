@@ -84,7 +84,8 @@ def _rate(verdicts: Verdicts, sample: Sample) -> RaterAccuracy:
     unsampled = sizes[drawn == 0].sum()
     if unsampled > _MOST_UNSAMPLED * sizes.sum():
         return RaterAccuracy(
-            n, f"the random sample has not reached {unsampled:,} of the candidates; review more"
+            n,
+            f"the reviewed pairs do not yet represent {unsampled:,} of the candidates; review more",
         )
     weights = sizes[strata] / drawn[strata]
 

@@ -1,7 +1,7 @@
 """An interval for the Semantic Recall that people's labels would give, from a random sample.
 
 Prediction-powered inference: a model predicts each neighbor's relevance from the judges' grades,
-and the sample's own errors correct the figure that follows. docs/review.md has the steps.
+and the sample's own errors correct the figure that follows.
 """
 
 from collections.abc import Callable, Mapping
@@ -102,7 +102,10 @@ def judge_error(
         variance += (size / drawn - 1) * max(floor, size / drawn * (errors**2).sum())
     if unsampled > _MOST_SLACK:
         stored = sample.favoured is not None and sample.favoured[inside][missed].all()
-        store = "Store the run against the latest revision, so that its misses are drawn more often"
+        store = (
+            "Store the run against the latest revision, so that the review offers its misses "
+            "more often"
+        )
         reason = (
             f"the random sample leaves out too much: it holds {result.sampled_misses} of the run's "
             f"{result.misses} misses. {'Review more' if stored else f'{store}, and review more'}"

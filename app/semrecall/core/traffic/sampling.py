@@ -39,7 +39,9 @@ def draw_sample(log: Log, n: int, seed: int) -> TrafficSample:
     rows, searches, has_counts = _count(log, kept)
     counts = rows["count"].to_numpy()
     if 2 * counts[0] == searches > 2 and _TOTAL.search(rows["text"][0]):
-        raise InvalidInputError(f"the log's row {rows['text'][0]!r} sums up the others; remove it")
+        raise InvalidInputError(
+            f"the log's row {rows['text'][0]!r} looks like a total of the other rows; remove it"
+        )
     weights = counts / -np.expm1(-counts * limit)
     weights /= weights.sum()
     # A log's ids may be those of its lines or sessions, which say nothing about a query.

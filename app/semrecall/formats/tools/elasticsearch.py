@@ -18,7 +18,9 @@ def labels(body: Record) -> InputTable:
 def to_rank_eval(out: LabelExport) -> bytes:
     """Every request fills one template, which is the place for the user's real search."""
     if not out.index:
-        raise InvalidInputError("elasticsearch's ratings name an index, so give one")
+        raise InvalidInputError(
+            "the elasticsearch format needs the name of your index; give it with `index`"
+        )
     requests = [
         {
             "id": query_id,

@@ -54,8 +54,8 @@ def _convert_with_head(source: Path, target: Path) -> None:
     last = "classifier" if weights.config["model_type"] == "bert" else "classifier.out_proj"
     if f"{last}.weight" not in weights or len(weights[f"{last}.bias"]) > 2:
         raise SetupError(
-            "it is no cross-encoder: it has no classifier with one output, or with two for not "
-            "relevant and relevant. An embedding model cannot be a judge"
+            "it is not a cross-encoder: it has no classifier with one output, or with two for "
+            "not relevant and relevant. An embedding model cannot be a judge"
         )
     convert_bert(source, target)
     # The logit of a softmax over two classes is the difference of their outputs.

@@ -106,7 +106,7 @@ class Slots:
             "server_error",
             "HTTP 500: Context size has been exceeded",
             advice=(
-                "The calls in flight together filled the server's context. Lower concurrency, or "
-                "give the server a longer context."
+                "The concurrent calls together filled the server's context. Lower concurrency, "
+                "or give the server a longer context."
             ),
         )

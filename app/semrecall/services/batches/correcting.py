@@ -50,7 +50,10 @@ async def follow_corrections(connection: Connection, config: Config, batch_id: U
         panel = [new if member.judge.id == old_id else member for member in pinned]
         panels.check_distinct(panel)
         if new.judge.id in {other.key.judge_id for other in shares}:
-            raise ConflictError(f"judge {share.name!r} is now configured like another of the batch")
+            raise ConflictError(
+                f"judge {share.name!r} now has the same settings as another judge of this batch. "
+                "Change one of them, then resume"
+            )
         await judges.save(connection, [new.judge])
         await raters.pin_judges(connection, dataset, panel)
         lane = await lock_lane(connection, share.entrypoint)

@@ -21,7 +21,9 @@ async def add_hit_texts(context: Context, name: str, request: HitTextsRequest) -
         await locks.lock_dataset(connection, name)
         dataset = await datasets.get(connection, name)
         if dataset.settings.pool:
-            raise ConflictError(f"dataset {name!r} is a pool, so a batch adds to its candidates")
+            raise ConflictError(
+                f"dataset {name!r} is a pool, so add these hits to it with a batch instead"
+            )
         settings = replace(dataset.settings, pool=True)
         intake = await asyncio.to_thread(take_in, request.queries, settings, False)
         query_ids = [ranked.query_id for ranked in intake.lists]
@@ -31,8 +33,9 @@ async def add_hit_texts(context: Context, name: str, request: HitTextsRequest) -
         hits = {ranked.query_id: Ranking(ranked.doc_ids) for ranked in given}
         for query_id, changed in as_searched(hits, by_query(given), own).items():
             raise ConflictError(
-                f"{first_change(changed, own[query_id])} has another text than in dataset "
-                f"{name!r}, so its exact results are out of date. Search and store those again",
+                f"{first_change(changed, own[query_id])} has a different text in dataset "
+                f"{name!r}, so the dataset's exact results are out of date. Search and store "
+                "those again",
                 code="text_changed",
             )
         pool = await datasets.find(connection, dataset.hits_name)

@@ -194,7 +194,10 @@ async def _lock(connection: Connection, loaded: LabelledDataset) -> None:
     await locks.lock_cache(connection)
     await locks.lock_dataset(connection, loaded.dataset.name)
     if (await datasets.get(connection, loaded.dataset.name)).id != loaded.dataset.id:
-        raise ConflictError(f"dataset {loaded.dataset.name!r} was replaced; send this again")
+        raise ConflictError(
+            f"dataset {loaded.dataset.name!r} was deleted and created again during this request; "
+            "send it again"
+        )
 
 
 async def _keep_sampling(

@@ -196,7 +196,7 @@ def _reason(pause: Pause, counts: Counts) -> str:
     unanswered = counts.committed_usd - counts.cost_usd
     if pause.code != "cost_cap" or counts.owed or unanswered <= 1e-9:
         return pause.reason
-    held = f"at their worst case, {dollars(unanswered)} in all"
+    held = f"with the most that they could cost, {dollars(unanswered)} in all"
     if counts.unpriced_calls:
         return f"{pause.reason} The server reports no tokens, so its calls count {held}."
     if unanswered <= counts.committed_usd / 4:

@@ -84,9 +84,9 @@ async def _shared_budget(
         return None
     first = await batches.get(connection, part_of)
     if first.dataset_id != dataset.id:
-        raise ConflictError(f"part_of: batch {part_of} is not one of dataset {dataset.name!r}")
+        raise ConflictError(f"part_of: batch {part_of} does not belong to dataset {dataset.name!r}")
     if any(part.state == "cancelled" for part in await batches.parts(connection, part_of)):
-        raise ConflictError(f"batch {part_of} was cancelled, so it takes no further part")
+        raise ConflictError(f"batch {part_of} was cancelled, so no more parts can be added to it")
     return first.budget_id
 
 

@@ -157,8 +157,8 @@ def shared_notes(scored: Sequence[Scored]) -> list[str]:
     notes = list(dict.fromkeys(note for one in scored for note in one.notes))
     if changed := [f"{o.stored.name}@{o.stored.version}" for o in scored if o.has_own_texts]:
         notes.append(
-            f"These searched texts that have changed since, and are scored on the labels of the "
-            f"earlier texts: {listing(changed)}."
+            "These runs searched texts that have changed since, and are scored on the labels of "
+            f"the earlier texts: {listing(changed)}."
         )
     return notes
 
@@ -179,11 +179,13 @@ async def history_of(connection: Connection, dataset: Dataset, request: HistoryR
     scored.sort(key=lambda one: (first_stored[one.stored.name], one.stored.version))
 
     if len(shown) < len(stored):
-        notes.append(f"Earlier versions left out: {len(stored) - len(shown):,}. Raise `last`.")
+        notes.append(
+            f"Earlier versions left out: {len(stored) - len(shown):,}. To see them, raise `last`."
+        )
     if not request.revision and len({run.revision for run in shown}) > 1:
         notes.append(
-            "Each version has the queries, and for the recalls the truth, of its own revision, so "
-            "a change may come from those."
+            "Each version is scored on the queries and the truth of its own revision, so a "
+            "change in the figures may come from those."
         )
     notes += shared_notes(scored)
     versions = await asyncio.to_thread(lambda: [one.version() for one in scored])

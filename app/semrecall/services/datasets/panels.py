@@ -52,8 +52,8 @@ def threshold_note(config: Config, member: PanelJudge, dataset: str, rubric: Rub
     else:
         return None
     return (
-        f"Its {key} is {value:g} in the configuration, but the dataset keeps its own. Move it with "
-        f'`PATCH /v1/datasets/{dataset} {{"update_thresholds": true}}`'
+        f"Its {key} is {value:g} in the configuration, but the dataset keeps its own. To take the "
+        f'new value, use `PATCH /v1/datasets/{dataset} {{"update_thresholds": true}}`'
     )
 
 
@@ -61,15 +61,15 @@ def checked(member: PanelJudge, rubric: Rubric) -> PanelJudge:
     """Refuses a judge that cannot work under the rubric."""
     if member.judge.scores and not any(map(rubric.asks_the_same_as, BUILT_IN.values())):
         raise InvalidInputError(
-            f"judge {member.name!r} only scores, and cannot follow the instructions of rubric "
-            f"{rubric.name!r}; use a language model, or one of {', '.join(BUILT_IN)}"
+            f"judge {member.name!r} only gives scores, and cannot follow the instructions of "
+            f"rubric {rubric.name!r}; use a language model, or one of {', '.join(BUILT_IN)}"
         )
     if member.least_relevant(rubric) not in rubric.scale[1:]:
         raise InvalidInputError(
-            f"judge {member.name!r} is relevant from grade {member.relevant_from}, but under "
-            f"rubric {rubric.name!r} that must be one of {list(rubric.scale[1:])}. Change it in "
-            f"the judge's table, or copy the table under another name for this rubric; a copy "
-            f"shares the judge's labels"
+            f"judge {member.name!r} counts a passage as relevant from grade "
+            f"{member.relevant_from}, but under rubric {rubric.name!r} that must be one of "
+            f"{list(rubric.scale[1:])}. Change it in the judge's table, or copy the table under "
+            "another name for this rubric; a copy shares the judge's labels"
         )
     return member
 
@@ -80,8 +80,9 @@ def check_distinct(panel: Sequence[PanelJudge]) -> None:
         first = names.setdefault(member.judge.fingerprint, member.name)
         if first != member.name:
             raise InvalidInputError(
-                f"judges {first!r} and {member.name!r} are configured alike, so one answer would "
-                f"vote twice; drop one, or give it another `revision` to ask the model again"
+                f"judges {first!r} and {member.name!r} have the same settings, so one answer "
+                "would count as two votes; drop one, or give it another `revision` to ask the "
+                "model again"
             )
 
 
@@ -117,8 +118,8 @@ def joined(raters: Raters, judges: Sequence[PanelJudge], dataset: str) -> list[P
 
 def _conflict(judge: str, dataset: str | None) -> ConflictError:
     return ConflictError(
-        f"dataset {dataset!r} has judge {judge!r} pinned to a model, prompt or parameters that "
-        f"this server is no longer configured with. Restore the configuration to keep its "
-        f'labels in use, or use `PATCH /v1/datasets/{dataset} {{"panel": ...}}` to pin the '
-        f"judges as they are now, whose labels the next batch buys"
+        f"dataset {dataset!r} was labelled by judge {judge!r} with a model, prompt or parameters "
+        "that differ from its configuration now. To keep using its labels, restore the old "
+        f"settings. To switch to the new ones, use `PATCH /v1/datasets/{dataset} "
+        '{"panel": ...}`; the next batch then buys their labels'
     )

@@ -122,7 +122,8 @@ async def _prepare(context: Context, request: CheckRequest) -> "_Check":
         raise InvalidInputError(" ".join(["there is no pair to check a judge on.", *notes]))
     if len({pair.relevant for pair in pairs} - {None}) < 2:
         notes.append(
-            "To rank judges, it needs pairs that people call relevant and pairs that they do not."
+            "To rank judges, the check needs pairs that people call relevant and pairs that they "
+            "do not."
         )
     candidates = _candidates(config, request.judges or panel or config.panel, rubrics)
     return _Check(context, request, pairs, candidates, notes)
@@ -291,8 +292,8 @@ class _Check:
         held = sum(batch.committed_usd - batch.known_cost_usd for _, batch in self._made)
         if held > 1e-6 and _STOPPED["cost_cap"] in causes:
             cause += (
-                f" Calls with no reply or no token count are held against it at their worst "
-                f"case, {dollars(held)} in all."
+                " Calls with no reply or no token count count against the cap with the most that "
+                f"they could cost, {dollars(held)} in all."
             )
         return ConflictError(
             f"the check stopped ({spent(*self._cost_usd())} so far). {cause} Run it again to go "

@@ -24,7 +24,10 @@ def pick(
 ) -> list[int]:
     """The positions of a seeded sample: those with a human label first, ten of a query in turn."""
     if size < (count := sum(labelled)):
-        notes.append(f"It took {size:,} of the {count:,} pairs with a human label; see `sample`.")
+        notes.append(
+            f"The check uses {size:,} of the {count:,} pairs with a human label. To change that, "
+            "set `sample`."
+        )
     draw = np.random.default_rng(0)
     seen: dict[tuple[Hashable, bool], int] = {}
     turns: dict[Hashable, float] = {}
@@ -125,7 +128,10 @@ def without_examples(
 
     kept = [pair for pair in pairs if not is_example(pair)]
     if len(kept) < len(pairs):
-        notes.append(f"Pairs that were left out as a rubric's examples: {len(pairs) - len(kept)}.")
+        notes.append(
+            "Pairs that were left out because a rubric has them as examples: "
+            f"{len(pairs) - len(kept)}."
+        )
     return kept
 
 

@@ -122,7 +122,7 @@ async def _accept_models(lane: LockedLane, judge: StoredJudge, request: CacheImp
     if new and accepted and not request.accept_model:
         raise ConflictError(
             f"the labels of {_model(judge)} here are from {' and '.join(accepted)}, and these "
-            f"from {' and '.join(new)}. Import with `accept_model` to mix them"
+            f"from {' and '.join(new)}. To mix the two models' labels, import with `accept_model`"
         )
     for model in new:
         await accepted_models.accept(lane, judge.id, model)

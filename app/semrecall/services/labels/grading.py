@@ -31,7 +31,9 @@ async def read_grading(
     """The panel's grades, or one judge's or source's. A source brings all of its own."""
     names = [PANEL, *(rater.name for rater in labelled.votes.raters)]
     if source is not None and source not in names:
-        raise NotFoundError(f"the dataset has no rater {source!r}; it has {', '.join(names)}")
+        raise NotFoundError(
+            f"the dataset has no judge or source named {source!r}; it has {', '.join(names)}"
+        )
     row = names.index(source or PANEL) - 1
     unmatched: _Unmatched = []
     if row >= len(labelled.raters.judges):

@@ -28,7 +28,10 @@ async def import_labels(context: Context, name: str, request: ImportRequest) -> 
     async with context.changing(name) as (connection, dataset):
         source = await _source(connection, dataset, request)
         if request.random_sample and source.kind != "human":
-            raise InvalidInputError("`random_sample`: only people's labels can measure the judges")
+            raise InvalidInputError(
+                "`random_sample`: this is only for human labels, since only those can measure "
+                "the judges' accuracy"
+            )
         grades = await asyncio.to_thread(_grades, request, source)
         reports = [
             await _import(connection, dataset, source, dict(part), request.random_sample)
@@ -88,7 +91,8 @@ async def _source(connection: Connection, dataset: Dataset, request: ImportReque
         )
     if source.reviews:
         raise ConflictError(
-            f"{owner} is a reviewer, whose labels are given blind; import these under another name"
+            f"{owner} is the name of a reviewer, whose labels come only from the review; import "
+            "these under another name"
         )
     if request.kind not in (None, source.kind) or (stated and list(stated) != list(source.scale)):
         raise ConflictError(

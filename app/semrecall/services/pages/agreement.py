@@ -132,7 +132,7 @@ def _two(statistics: Statistics, a: str, b: str) -> PairAgreement:
     for pair in statistics.pairs:
         if {pair.a, pair.b} == {a, b}:
             return pair
-    raise NotFoundError(f"{a!r} and {b!r} are not two raters who labelled the same pair here")
+    raise NotFoundError(f"{a!r} and {b!r} are not two sources that labelled the same pair here")
 
 
 def _only(votes: Votes, queries: Bools, columns: Bools) -> Votes:

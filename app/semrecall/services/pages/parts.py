@@ -17,7 +17,7 @@ from semrecall.store.cache import texts
 from semrecall.store.postgres.database import Connection
 
 _T = TypeVar("_T")
-_WEIGHTED = "The queries have weights. Runs' means use them, and the raters' agreement does not."
+_WEIGHTED = "The queries have weights. Runs' means use them, and the agreement figures do not."
 
 
 @dataclass(frozen=True)

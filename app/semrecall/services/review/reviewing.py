@@ -64,7 +64,7 @@ async def answer(
         pair = await _show(connection, dataset, review)
         if pair and seen not in (None, pair.digest):
             raise ConflictError(
-                "the passage was posted anew after it was shown, so that grade was not stored"
+                "the passage's text was replaced after it was shown, so that grade was not stored"
             )
         if review.grade != grade:
             _check_unanswered(review)
@@ -238,8 +238,9 @@ async def _offered(connection: Connection, dataset: Dataset, given: SkipRequest)
         ) and review.state in _OPEN_TO_ANSWER:
             return review
     raise ConflictError(
-        f"query {query_id!r}, document {doc_id!r} is not with reviewer {reviewer!r}: it was never "
-        f"offered, was skipped, or waited so long that it went to another. Ask for the next pair",
+        f"query {query_id!r}, document {doc_id!r} is not assigned to reviewer {reviewer!r}: it "
+        "was never offered, was skipped, or waited so long that it went to another reviewer. Ask "
+        "for the next pair",
         code=NOT_HELD,
     )
 

@@ -90,7 +90,9 @@ class Counters:
     """The client or command that owns it is gone."""
 
 
-INTERRUPTED = Pause("interrupted", "The program that ran it was stopped. Resume it to go on.")
+INTERRUPTED = Pause(
+    "interrupted", "The program that ran this batch was stopped. Resume the batch to go on."
+)
 
 
 class Changes(defaultdict[BatchJudge, Counts]):

@@ -128,7 +128,9 @@ class Embedder:
             old, new = next(cache.blocks([_key(kind, probe)]))[0], vectors[0]
             limit = _SAME_VECTOR * np.linalg.norm(old)
             if old.shape != new.shape or not np.linalg.norm(old - new) <= limit:
-                self.display.say(f"{self.name} gives other vectors than before, so all are new")
+                self.display.say(
+                    f"{self.name} gives other vectors than before, so every text is embedded again"
+                )
                 cache.clear()
 
         self.model.fill(Missing(kind, iter([probe]), 1, len(probe.encode())), compare)

@@ -95,7 +95,8 @@ class StoreBackend:
         if self.cost == LATENCY:
             notes.append(
                 f"Latency is the median for one query, over {latency.ROUNDS} rounds in which the "
-                f"settings took turns. Where it cannot tell two apart, the smaller wins."
+                "settings took turns. If two are equally fast within the noise, the smaller "
+                "setting is picked."
             )
         return notes
 

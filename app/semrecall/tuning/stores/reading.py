@@ -80,7 +80,7 @@ def read_table(
         size, batches = table.count(), (rows for rows in table.scan() if rows.ids)
         if (first := next(batches, None)) is None:
             passes = f" and passes --where {table.where!r}" if table.where else ""
-            raise InvalidInputError(f"{table.title}: no row that we can see has a vector{passes}")
+            raise InvalidInputError(f"{table.title}: no visible row has a vector{passes}")
         dimensions = first.vectors.shape[1]
         if query_ids and vectors.shape[1] != dimensions:
             raise InvalidInputError(

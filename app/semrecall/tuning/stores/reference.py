@@ -165,8 +165,8 @@ class SearchReference(Reference):
 
     def notes(self) -> list[str]:
         unchecked = (
-            f"{self._exact.name} is taken to be exact. To have that checked, give the corpus's "
-            f"vectors, or let both functions return true scores."
+            f"{self._exact.name} is assumed to be exact. To have that checked, give the corpus's "
+            "vectors, or let both functions return true scores."
         )
         return _new_rows(len(self._inserted)) if self._checked else [unchecked]
 
@@ -177,7 +177,7 @@ def _among(rows: np.ndarray, others: np.ndarray) -> Bools:
 
 def _new_rows(rows: int) -> list[str]:
     note = (
-        f"The store has more than the truth was taken from: {rows:,} of the rows that it returned "
-        f"are new, and count against recall. They were inserted since, or your copy lacks them."
+        f"The store has rows that the truth does not cover: {rows:,} of the rows that it returned "
+        "are new, and count against recall. They were inserted since, or your copy lacks them."
     )
     return [note] if rows else []

@@ -13,7 +13,9 @@ _LONGEST = 2000
 """In characters. The store's pipeline may have cut a longer text elsewhere than we do."""
 _MISMATCH, _MATCH = 0.8, 0.98
 """Cosines. A title or a prefix on one side alone falls between them."""
-_UNCHECKED = "The embedder was not checked against the store, for lack of the passages' texts."
+_UNCHECKED = (
+    "The embedder was not checked against the store, because the passages' texts are missing."
+)
 _ADVICE = "Give the model that filled it or, if this is that model, --trust-embedder"
 
 

@@ -85,8 +85,9 @@ def from_dataset(truth: Truth, client: Client, dataset: str) -> Labels:
     if len(unlisted) > _MOST_UNLISTED * len(pairs):
         raise InvalidInputError(
             f"dataset {dataset!r} lacks {percent(len(unlisted) / len(pairs))} of the exact "
-            f"top-{k}, such as document {unlisted[0][1]!r} of query {unlisted[0][0]!r}. If it is "
-            f"less deep, give --k; if it comes from other vectors, tune without --dataset"
+            f"top-{k}, such as document {unlisted[0][1]!r} of query {unlisted[0][0]!r}. If it has "
+            "fewer neighbors per query, give that number as --k; if it comes from other vectors, "
+            "tune without --dataset"
         )
     found = [UNDECIDED if (verdict := stored.get(pair)) is None else verdict for pair in pairs]
     verdicts = np.zeros(truth.top.ids.shape, np.int8)

@@ -38,7 +38,8 @@ class QuerySample:
         if len(drawn) < len(ids):
             which = "those that the labels cover" if self.labelled else "a random sample"
             self.notes.append(
-                f"It took {len(drawn):,} of the {len(ids):,} queries: {which}, up to --max-queries."
+                f"Tuning uses {len(drawn):,} of the {len(ids):,} queries: {which}, up to "
+                "--max-queries."
             )
         return [*map(int, drawn)]
 

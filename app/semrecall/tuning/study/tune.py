@@ -44,7 +44,7 @@ from semrecall.tuning.study.trial_table import TrialTable
 from semrecall.tuning.truth.neighbors import DEFAULT_K
 
 _BYTES = "bytes_read"
-_NO_MARGIN = "a margin needs two queries"
+_NO_MARGIN = "a pick needs at least two queries"
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def tune_index(
         raise InvalidInputError("labels come from --qrels, or from --dataset or --judge-missing")
     drawn = (asked := inputs.asked()).is_absent
     if drawn and (plan.qrels is not None or in_dataset):
-        raise InvalidInputError("labels belong to queries; give --queries")
+        raise InvalidInputError("labels goes only with real queries; give --queries")
     sample = QuerySample(_labelled(plan, storage), _most_queries(plan, storage), plan.seed)
     if asked.texts and asked.vectors is None:
         # Before they are embedded: a file may hold far more than a study takes.
@@ -138,7 +138,9 @@ def run_study(
 ) -> tuple[Tuning, Batch | None]:
     truth = backend.truth
     if len(truth.query_ids) < 2:
-        raise InvalidInputError(f"too few queries: {_NO_MARGIN}, and a sound pick many more")
+        raise InvalidInputError(
+            f"too few queries: {_NO_MARGIN}, and a reliable one needs many more"
+        )
     labels = None if plan.qrels is None else from_qrels(truth, plan.qrels, plan.relevant_from)
     if plan.weights is None and storage and storage.dataset:
         plan = replace(plan, weights=storage.client.weights(storage.dataset))
@@ -187,8 +189,8 @@ def run_study(
     result.notes.extend(buyer.notes() if buyer else ())
     if dataset:
         result.notes.append(
-            f"{len(settings)} runs are stored in dataset {dataset}. `semrecall serve` shows their "
-            f"frontier, and `semrecall report` writes it to a file."
+            f"{len(settings)} runs are stored in dataset {dataset}. `semrecall serve` plots their "
+            "quality against their cost, and `semrecall report` writes that to a file."
         )
     stopped = buyer.stopped if buyer else None
     if journal is not None and not stopped:
@@ -305,7 +307,7 @@ def _result(
     if table.sampled(for_recall):
         unlabelled = None
     if not unlabelled and (why := table.too_few_neighbors(for_recall)):
-        unlabelled = f"it is undecided: {why}. To pick all the same, lower --min-share"
+        unlabelled = f"it is undecided: {why}. To pick anyway, lower --min-share"
     causes = zip((None, unlabelled, for_recall.no_tolerant_recall), picked, strict=False)
     reasons = Three(*((why or _NO_MARGIN) if trial == NO_PICK else None for why, trial in causes))
     queries = findings.queries()
@@ -339,8 +341,9 @@ def _label_notes(table: TrialTable, labels: Labels | None, bought: bool) -> list
         return [labels.note]
     known = int((~np.isnan(table.quality.mean[:, SEMANTIC, 0])).sum())
     return [
-        f"{labels.note} They settle the Semantic Recall of {counted(known, 'trial')}, and no other "
-        f"can be picked for it.{'' if bought else ' --judge-missing buys what the picks need.'}"
+        f"{labels.note} Those labels give the Semantic Recall of {counted(known, 'trial')}, and "
+        "only those can be picked for "
+        f"it.{'' if bought else ' --judge-missing buys what the picks need.'}"
     ]
 
 
@@ -350,7 +353,8 @@ def _caveats(tuning: Tuning) -> Iterator[str]:
     if counts := [f"{queries:,} for {name}" for name, queries, too_few in few if too_few]:
         yield (
             f"Too few queries: {', '.join(counts)}. A target of {target} needs at least "
-            f"{queries_needed(tuning.target):,} of equal weight, so a pick may have won by luck."
+            f"{queries_needed(tuning.target):,} unweighted queries, so a pick may have won by "
+            "luck."
         )
     for metric, (name, pick) in enumerate(zip(FULL_NAMES, tuning.best, strict=True)):
         if pick is None:
@@ -358,8 +362,8 @@ def _caveats(tuning: Tuning) -> Iterator[str]:
         mean, held_out = [*pick.in_sample][metric], [*pick.held_out][metric]
         if not pick.reached:
             yield (
-                f"{target} {name} is out of reach: no trial has it with the margin. The nearest, "
-                f"which is shown, has {mean:.4f}."
+                f"{target} {name} is out of reach: no setting reaches it with a margin of two "
+                f"standard errors. The nearest, which is shown, has {mean:.4f}."
             )
         elif held_out is not None and held_out < tuning.target:
             yield f"On held-out queries, tuning for {name} gave {held_out:.4f}, under the target."

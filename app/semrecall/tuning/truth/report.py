@@ -24,7 +24,7 @@ def check_targets(output: Path | None, rescored: Path | None, run: str | None) -
         if run_format(path) != "json" and path is rescored:
             raise InvalidInputError(
                 f"{path}: name it .json. A TREC run is read in the order of its scores, so exact "
-                f"ones would re-rank it and flatter the index"
+                "ones would re-rank it and make the index look better than it is"
             )
 
 

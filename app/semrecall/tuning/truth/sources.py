@@ -128,7 +128,7 @@ class Source:
         self._file = InputFile(path) if path is not None and not self._folder else None
         if self._file and suffix_of(self._file.path) not in HDF5_SUFFIXES:
             raise self._file.error(
-                "it is no folder and no HDF5 file; name single files of vectors with "
+                "it is neither a folder nor an HDF5 file; name single files of vectors with "
                 "--corpus-vectors and --query-vectors"
             )
 

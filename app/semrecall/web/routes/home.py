@@ -30,15 +30,15 @@ def _dollars(typed: str) -> str:
     text = typed.strip().strip("$ ")
     if not re.fullmatch(r"\d*\.?\d+|\d*,\d\d?|0?,\d+", text):
         raise InvalidInputError(
-            f"the cap {typed!r} is no clear amount. Type it as 0.15 or 1500, with no mark "
-            f"between the thousands"
+            f"the cap {typed!r} is not a clear amount. Type it as 0.15 or 1500, with no mark "
+            "between the thousands"
         )
     return text.replace(",", ".")
 
 
 def _calls(typed: str) -> str:
     if not re.fullmatch(r"\d+|[1-9]\d?\d?([,. ]\d{3})+", typed.strip()):
-        raise InvalidInputError(f"the cap on calls {typed!r} is no whole number, such as 1500")
+        raise InvalidInputError(f"the cap on calls {typed!r} is not a whole number, such as 1500")
     return re.sub(r"\D", "", typed)
 
 

@@ -192,8 +192,8 @@ class Session:
             taken = sorted({node.get("Index Name") or node["Node Type"] for node in _scans(plan)})
             raise InvalidInputError(
                 f"{self.layout.name}: Postgres answers with {', '.join(taken)}, not {index.name}. "
-                f"A partial index needs its condition as --where, an expression other than a cast "
-                f"cannot be swept, and of two like indexes Postgres takes the one it likes"
+                "A partial index needs its condition as --where, an expression other than a cast "
+                "cannot be tuned, and between two similar indexes Postgres makes its own choice"
             )
 
     def _operator(self, metric: Metric) -> str:

@@ -74,11 +74,12 @@ class PgvectorTable(Table):
         return background.run(self._snapshot.texts(ids))
 
     def scan_notes(self) -> list[str]:
-        notes = [f"It was read by {self._plan}, with no vector index in the plan."]
+        notes = [f"The truth was read by {self._plan}, with no vector index in the plan."]
         if self._left_out:
             which = "NULL or all zeros" if self.metric == "cosine" else "NULL"
             notes.append(
-                f"Rows left out, as by an index, since their vector is {which}: {self._left_out:,}."
+                f"Rows left out, as an index would leave them out, since their vector is {which}: "
+                f"{self._left_out:,}."
             )
         return notes
 
@@ -126,10 +127,13 @@ class PgvectorTable(Table):
                 f"{lengths.mean():.1f} on average."
             )
             if settings.iterative_scan == "off":
-                notes.append(f"From pgvector 0.8, {scan} makes a short search go on.")
+                notes.append(
+                    f"From pgvector 0.8, {scan} can make such a search continue until it has "
+                    "enough rows."
+                )
         if values := self._passed_over & {settings.knob, *(setting[knob] for setting in shown)}:
             notes.append(
                 f"At {knob} = {listing([*map(str, sorted(values))])} Postgres would not choose "
-                f"{self._index.name} by itself; the sweep made it."
+                f"{self._index.name} by itself; tuning forced it to."
             )
         return notes
