@@ -10,6 +10,8 @@ KIND = {"score_kind": "similarity"}
 TEXTS = "--queries queries.jsonl --corpus corpus.jsonl --score-kind similarity"
 FILES = "--truth exact.run --qrels labels.qrels --relevant-from 2 --score-kind similarity"
 QUERIES_A_REQUEST = 2500
+PANEL = ["a", "b", "c"]
+"""Of the dataset d, which holds the shared inputs with all their labels."""
 
 
 class Feature(NamedTuple):
@@ -19,32 +21,61 @@ class Feature(NamedTuple):
     python: Callable
     """Of a client and the inputs."""
     command: str | None
+    """`{}` stands for the inputs' name, and `{count}` for their queries."""
     served: bool = True
+    depth: int | None = None
+    """Each interface gets new inputs of so many hits a query, and so finds nothing cached."""
+    before: Callable | None = None
+    """Requests, as in `http`, that are not timed."""
 
 
-def judging(name, dataset):
-    """Each interface has a judge of its own name, so that each one starts cold."""
+def batches(given, dataset, judges, run=None, **settings):
+    queries = given.with_texts(run or given.truth)
+    settings |= {"dataset": dataset, "judges": judges, **KIND}
+    return [
+        ("POST", "/v1/batches", settings | {"queries": queries[at : at + QUERIES_A_REQUEST]})
+        for at in range(0, given.count, QUERIES_A_REQUEST)
+    ]
 
-    def requests(given):
-        settings = {"dataset": dataset.format("http"), "judges": ["http"], **KIND}
-        return [
-            ("POST", "/v1/batches?wait=3000", settings | {"queries": part})
-            for at in range(0, len(given.questions), QUERIES_A_REQUEST)
-            for part in [given.batch[at : at + QUERIES_A_REQUEST]]
-        ]
 
+def judging(name, judge, depth=None):
     return Feature(
         name,
-        requests,
+        lambda g: batches(g, f"{g.name}-http", [judge]),
         lambda client, g: client.judge(
-            g.exact, g.questions, g.corpus, dataset=dataset.format("py"), judges=["py"], **KIND
+            g.exact, g.questions, g.corpus, dataset=f"{g.name}-py", judges=[judge], **KIND
         ),
-        f"judge exact.run {TEXTS} --dataset {dataset.format('cli')} --judge cli",
+        f"judge exact.run {TEXTS} --dataset {{}}-cli --judge {judge}",
+        depth=depth,
     )
 
 
+def pool_and_compare(given):
+    pool = {"pool": True, "strategy": "on_demand"}
+    body = {"baseline": given.truth, "run": given.run, "measures": ["nDCG@5"]}
+    return [
+        *batches(given, given.name, ["a"], given.truth, **pool),
+        *batches(given, given.name, ["a"], given.run, **pool),
+        ("POST", f"/v1/datasets/{given.name}/compare", body | {"judge_missing": True}),
+    ]
+
+
+def several_runs(given):
+    baseline, index, other = (
+        {str(n): list(map(str, row)) for n, row in enumerate(ids.tolist())}
+        for _, ids in (given.exact, given.found, given.other)
+    )
+    runs = {"index": index, "other": other}
+    return {"baseline": baseline, "runs": runs, "relevant": given.qrels, "measures": MEASURES}
+
+
+def tuning(**inputs):
+    knobs = {"rows": [500, 1000, 1500, 2000]}
+    return semrecall.tune("store.py:search", knobs, k=10, max_queries=10**6, **inputs)
+
+
 def post(path, body):
-    return lambda given: [("POST", path, body(given))]
+    return lambda given: [("POST", path.format(given.name), body(given))]
 
 
 def get(path):
@@ -52,14 +83,17 @@ def get(path):
 
 
 HUMAN = {"kind": "human", "relevant_from": 2}
+MEASURES = ["nDCG@10", "AP", "R@100"]
+SAMPLED = {"judge_missing": True, "precision": 0.005}
 FEATURES = [
-    judging("Judge, `pack = 10`", "d"),
-    judging("Judge, all cached", "again-{}"),
+    judging("Judge 5 hits a query, `pack = 10`", "a", depth=5),
+    judging("Judge 5 hits a query by a reranker", "reranker", depth=5),
+    judging("Judge, all cached", "a"),
     Feature(
         "Import labels",
-        post("/v1/datasets/again-http/labels", lambda g: {"source": "s", "labels": g.rows} | HUMAN),
-        lambda client, g: client.import_labels("again-py", g.qrels, source="s", **HUMAN),
-        "import labels.qrels --dataset again-cli --kind human --relevant-from 2",
+        post("/v1/datasets/{}-http/labels", lambda g: {"source": "s", "labels": g.rows} | HUMAN),
+        lambda client, g: client.import_labels(f"{g.name}-py", g.qrels, source="s", **HUMAN),
+        "import labels.qrels --dataset {}-cli --kind human --relevant-from 2",
     ),
     Feature(
         "Export labels",
@@ -84,6 +118,12 @@ FEATURES = [
         post(f"{D}/metrics", lambda g: {"run": g.run, "analysis": True}),
         lambda client, g: client.metrics("d", g.found, analysis=True),
         "metrics --dataset d --run index.run --analysis",
+    ),
+    Feature(
+        "With query weights",
+        post(f"{D}/metrics", lambda g: {"run": g.run, "weights": g.weights}),
+        lambda client, g: client.metrics("d", g.found, weights=g.weights),
+        "metrics --dataset d --run index.run --weights weights.csv",
     ),
     Feature(
         "Estimate `judge_missing`",
@@ -136,9 +176,89 @@ FEATURES = [
     ),
     Feature(
         "nDCG@10 from qrels",
-        None,
+        post(
+            "/v1/evaluate",
+            lambda g: {"run": g.run, "qrels": g.qrels, "measures": ["nDCG@10"]} | KIND,
+        ),
         lambda _, g: semrecall.evaluate(g.qrels, g.found, "nDCG@10", **KIND),
         "evaluate --qrels labels.qrels --run index.run --measure nDCG@10",
         served=False,
+    ),
+    Feature(
+        "Compare three runs on three measures",
+        post("/v1/compare", several_runs),
+        lambda _, g: semrecall.compare(
+            baseline=g.exact,
+            runs={"index": g.found, "other": g.other},
+            relevant=g.qrels,
+            measures=MEASURES,
+            **KIND,
+        ),
+        "compare --qrels labels.qrels --baseline exact.run --run index.run --run other.run "
+        f"--measure {' '.join(MEASURES)}",
+        served=False,
+    ),
+    Feature(
+        "Compare with `judge_missing`, 5 hits a query",
+        pool_and_compare,
+        lambda client, g: client.compare(
+            g.name,
+            g.exact,
+            g.found,
+            measures="nDCG@5",
+            judge_missing=True,
+            queries=g.questions,
+            corpus=g.corpus,
+            **KIND,
+        ),
+        f"compare --baseline exact.run --run index.run --measure nDCG@5 --judge-missing {TEXTS}",
+        depth=5,
+    ),
+    Feature(
+        "Recalls to a `precision`, 10 hits a query",
+        post("/v1/datasets/{}/metrics", lambda g: {"run": g.run} | SAMPLED),
+        lambda client, g: client.metrics(g.name, g.found, **SAMPLED),
+        "metrics --dataset {} --run index.run --judge-missing --precision 0.005",
+        depth=10,
+        before=lambda g: batches(g, g.name, ["a"], strategy="on_demand"),
+    ),
+    Feature(
+        "Check a judge, one pair a query",
+        post("/v1/judges/check", lambda g: {"pairs": g.pairs}),
+        lambda client, g: client.check_judges(g.pairs),
+        f"judges check --qrels labels.qrels {TEXTS}",
+        depth=1,
+    ),
+    Feature(
+        "Sample a log of 100 searches a query",
+        None,
+        lambda _, g: semrecall.sample_queries(g.log),
+        "queries sample log.txt --output sample.jsonl",
+        served=False,
+    ),
+    Feature(
+        "Generate queries",
+        None,
+        lambda _, g: semrecall.generate_queries(g.corpus, g.count, judge="a"),
+        "queries generate corpus.jsonl --n {count} --judge a --output generated.jsonl",
+        served=False,
+        depth=5,
+    ),
+    Feature(
+        "Tune a function, four settings",
+        None,
+        lambda _, g: tuning(query_vectors=g.vectors, corpus_vectors="passages.npy"),
+        "tune --search store.py:search --knob rows=500,1000,1500,2000 --k 10 --max-queries {count} "
+        "--query-vectors queries.npy --corpus-vectors passages.npy --no-store",
+        served=False,
+    ),
+    Feature(
+        "The same, from texts and a hosted embedder",
+        None,
+        lambda _, g: tuning(queries=g.questions, corpus="passages.jsonl", embedder="e"),
+        "tune --search store.py:search --knob rows=500,1000,1500,2000 --k 10 --max-queries {count} "
+        "--queries queries.jsonl --corpus passages.jsonl --embedder e --no-store",
+        served=False,
+        depth=1,
     ),
 ]

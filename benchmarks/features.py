@@ -1,6 +1,6 @@
 """Each feature through HTTP, Python and the command line, with its time and peak memory.
 
-    python -m benchmarks.features [--queries 10 250 1000 10000]
+    python -m benchmarks.features [--queries 10 1000 10000] [--only WORDS ...] [--cpu]
 
 All three use one running server. HTTP is timed from ready-made bodies and has the server's memory.
 Python is timed after its imports and a command as a whole process; each has its own memory.
@@ -8,193 +8,258 @@ Python is timed after its imports and a command as a whole process; each has its
 
 import argparse
 import asyncio
-import contextlib
 import json
-import random
+import multiprocessing
+import os
 import sys
 import time
-from functools import cached_property
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from itertools import count as counting
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
+import psutil
 
 import semrecall
-from benchmarks.common import administrator, forget_peak, peak_megabytes, scratch_cluster
-from benchmarks.feature_list import FEATURES
-from benchmarks.searches import Searches, as_hits
+from benchmarks.common import (
+    administrator,
+    cpu_seconds,
+    family,
+    forget_peak,
+    peak_megabytes,
+    postgres_pids,
+    scratch_cluster,
+)
+from benchmarks.feature_inputs import Inputs, Models
+from benchmarks.feature_list import FEATURES, PANEL, D, batches
 from benchmarks.timing import fresh_seed, header, row, run_process
 from tests.harness import judge_table
-from tests.loopback import Provider
+from tests.processes import environment
 
-ROOT = Path(__file__).parents[1]
-MOST_JUDGED_THRICE = 1000
-"""More queries are judged through HTTP alone, as a million labels take minutes."""
-COPY_LABELS = """
+INTERFACES = "HTTP", "Python", "Command"
+DEPTH, MOST_GROWTH = 100, 12
+KEY = 'api_key_env = "LOOPBACK_KEY"'
+OTHER_MODELS = """
+[judges.reranker]
+provider = "rerank"
+cutoff = 1.5
+concurrency = 256
+{shared}
+
+[embedders.e]
+provider = "openai"
+{shared}
+"""
+# In the order of the table's key, which is by far the quickest.
+LABELS = """
+    WITH graded AS MATERIALIZED (
+        SELECT query_hash, passage, right(body, 1)::int AS grade
+        FROM candidate_lists, unnest(passage_hashes) AS passage JOIN texts ON hash = passage)
     INSERT INTO labels (judge_id, query_hash, passage_hash, grade, truncated, input_tokens,
                         output_tokens, model)
-    SELECT id, query_hash, passage_hash, grade, truncated, input_tokens, output_tokens, model
-    FROM labels JOIN judges ON id <> judge_id"""
+    SELECT id, query_hash, passage, grade, false, 100, 5, 'made-up'
+    FROM graded, judges ORDER BY 1, 2, 3"""
 
 
-class Inputs:
-    """One made-up collection in each form that a feature takes."""
-
-    def __init__(self, count, seed):
-        self.seed, self.searches = seed, (searches := Searches.draw(count, 100, seed))
-        self.exact = searches.exact_scores, searches.exact
-        self.found = searches.found_scores, searches.found
-        self.questions = [f"What does number {n} of {seed} stand for?" for n in range(count)]
-
-    @cached_property
-    def corpus(self):
-        draw = random.Random(self.seed)
-        prose = "".join(draw.choices("etaoinshrdlu  ", k=100_000))
-        return {
-            doc: f"{doc} {prose[(at := draw.randrange(99_000)) : at + 300]} grade={grade}"
-            for docs in self.qrels.values()
-            for doc, grade in docs.items()
-        }
-
-    @cached_property
-    def qrels(self):
-        rows = zip(self.searches.exact.tolist(), self.searches.grades.tolist(), strict=True)
-        return {
-            str(n): dict(zip(map(str, ids), grades, strict=True))
-            for n, (ids, grades) in enumerate(rows)
-        }
-
-    @cached_property
-    def rows(self):
-        return [
-            {"query_id": query, "doc_id": doc, "grade": grade}
-            for query, docs in self.qrels.items()
-            for doc, grade in docs.items()
-        ]
-
-    @cached_property
-    def good(self):
-        return {q: [d for d, grade in docs.items() if grade >= 2] for q, docs in self.qrels.items()}
-
-    @cached_property
-    def truth(self):
-        return as_hits(*reversed(self.exact))
-
-    @cached_property
-    def run(self):
-        return as_hits(*reversed(self.found))
-
-    @cached_property
-    def batch(self):
-        return [
-            {
-                "id": q,
-                "text": text,
-                "candidates": [h | {"text": self.corpus[h["id"]]} for h in hits],
-            }
-            for text, (q, hits) in zip(self.questions, self.truth.items(), strict=True)
-        ]
-
-    def write(self, folder):
-        self.searches.write(folder)
-        for name, texts in ("queries", enumerate(self.questions)), ("corpus", self.corpus.items()):
-            with (folder / f"{name}.jsonl").open("w") as file:
-                file.writelines(json.dumps({"_id": str(i), "text": t}) + "\n" for i, t in texts)
+class Taken(NamedTuple):
+    seconds: float
+    megabytes: float
+    cpu: float
+    """Of the caller, the server and Postgres."""
 
 
-def over_http(feature, given, server):
-    requests = [(m, path, body and json.dumps(body)) for m, path, body in feature.http(given)]
-    forget_peak(server.process)
-    headers = {"Content-Type": "application/json"}
-    with httpx.Client(base_url=server.url, headers=headers, timeout=None, trust_env=False) as http:
-        began = time.perf_counter()
-        for method, path, body in requests:
-            page = {"limit": 1000} if method == "GET" else None
-            while True:
-                reply = http.request(method, path, content=body, params=page)
-                assert reply.status_code == 200, reply.text
-                if not (cursor := reply.json().get("next")):
-                    break
-                page["cursor"] = cursor
-    return time.perf_counter() - began, peak_megabytes(server.process)
+def configuration(url):
+    price = "prices = { input = 0.1, output = 0.1 }"
+    judges = (judge_table(j, url, KEY, price, "pack = 10", "concurrency = 256") for j in PANEL)
+    shared = "\n".join([KEY, price, 'model = "m"', f'base_url = "{url}/v1"'])
+    return "".join(['panel = ["a"]\n', *judges, OTHER_MODELS.format(shared=shared)])
 
 
-def in_python(feature, given, server, folder):
-    about = FEATURES.index(feature), len(given.questions), given.seed, server.url, str(folder)
-    program = f"from benchmarks.features import call; call{about}"
-    done = run_process(sys.executable, "-c", program, cwd=ROOT)
-    return float(done.output), done.megabytes
+class Bench:
+    """A server with the dataset d, and the three ways to use it."""
+
+    def __init__(self, cluster, count, seed):
+        self.cluster, self.server, self._seeds = cluster, cluster.serve(), counting(seed)
+        self.count, self._shared = count, None
+        self._callers = multiprocessing.get_context("forkserver")
+        homes = {getattr(semrecall, name).__module__ for name in semrecall.__all__}
+        self._callers.set_forkserver_preload(["benchmarks.common", "benchmarks.feature_inputs", *homes])
+
+    def shared(self):
+        if not self._shared:
+            given, folder = self._new(DEPTH)
+            self._send(self._encoded(batches(given, "d", PANEL, strategy="on_demand")))
+            asyncio.run(self._store_labels())
+            self._send(
+                self._encoded([("PUT", f"{D}/runs/r", {"run": given.run, "cost": {"ms": 1}})])
+            )
+            self._shared = given, folder
+        return self._shared
+
+    async def _store_labels(self):
+        async with administrator(self.cluster) as database:
+            await database.execute("SET work_mem = '512MB'")
+            await database.execute(LABELS)
+            await database.execute("VACUUM ANALYZE")
+
+    def _new(self, depth):
+        given = Inputs(self.count, depth, next(self._seeds))
+        (folder := self.cluster.folder / given.name).mkdir()
+        (folder / "semrecall.toml").symlink_to(self.cluster.folder / "semrecall.toml")
+        given.write(folder)
+        return given, folder
+
+    def measure(self, feature, interface):
+        given, folder = self._new(feature.depth) if feature.depth else self.shared()
+        if feature.before:
+            self._send(self._encoded(feature.before(given)))
+        way = {"HTTP": self._over_http, "Python": self._in_python, "Command": self._as_command}
+        return way[interface](feature, given, folder)
+
+    def _server_cpu(self):
+        return cpu_seconds(*family(self.server.process.pid), *postgres_pids(self.cluster))
+
+    def _encoded(self, requests):
+        return [(method, path, body and json.dumps(body)) for method, path, body in requests]
+
+    def _send(self, requests):
+        headers = {"Content-Type": "application/json"}
+        with httpx.Client(base_url=self.server.url, headers=headers, trust_env=False) as http:
+            for method, path, body in requests:
+                page = {"limit": 1000} if method == "GET" else {}
+                page |= {"wait": 600} if path.endswith(WAITING) else {}
+                while True:
+                    reply = http.request(method, path, content=body, params=page, timeout=None)
+                    assert reply.status_code == 200, reply.text[:1000]
+                    found = reply.json()
+                    assert found.get("status", "done") == "done", found
+                    if not (cursor := found.get("next")):
+                        break
+                    page["cursor"] = cursor
+
+    def _over_http(self, feature, given, _):
+        requests = self._encoded(feature.http(given))
+        forget_peak(self.server.process)
+        cpu, began = self._server_cpu(), time.perf_counter()
+        self._send(requests)
+        seconds = time.perf_counter() - began
+        return Taken(seconds, peak_megabytes(self.server.process), self._server_cpu() - cpu)
+
+    def _in_python(self, feature, given, folder):
+        about = self.count, feature.depth or DEPTH, given.seed
+        cpu, number = self._server_cpu(), FEATURES.index(feature)
+        with ProcessPoolExecutor(1, self._callers) as caller:
+            taken = caller.submit(call, number, about, self.server.url, folder).result()
+        return taken._replace(cpu=taken.cpu + self._server_cpu() - cpu)
+
+    def _as_command(self, feature, given, folder):
+        words = feature.command.format(given.name, count=given.count).split()
+        words += ["--url", self.server.url] if feature.served else []
+        command = Path(sys.executable).with_name("semrecall")
+        cpu = self._server_cpu() + sum(os.times()[2:4])
+        done = run_process(command, *words, cwd=folder, env=variables(folder))
+        return Taken(*done[:2], self._server_cpu() + sum(os.times()[2:4]) - cpu)
 
 
-def call(number, count, seed, url, folder):
-    feature, given = FEATURES[number], Inputs(count, seed)
-    for name in {"corpus", "qrels"}.intersection(feature.python.__code__.co_names):
-        getattr(given, name)
-    for name in semrecall.__all__:
-        getattr(semrecall, name)
-    with contextlib.chdir(folder), semrecall.Client(url, progress=False) as client:
-        began = time.perf_counter()
+WAITING = "/batches", "/metrics", "/compare", "/check"
+
+
+def variables(folder):
+    """Vectors and generated queries are kept in the folder, and go with it."""
+    return environment(data_dir=folder / "data") | {"XDG_CACHE_HOME": str(folder / "cache")}
+
+
+def call(number, about, url, folder):
+    feature, given = FEATURES[number], Inputs(*about)
+    for name in feature.python.__code__.co_names:
+        getattr(given, name, None)  # makes the forms that it uses
+    os.environ.update(variables(folder))
+    os.chdir(folder)
+    with semrecall.Client(url, progress=False) as client:
+        cpu, began = time.process_time(), time.perf_counter()
         result = feature.python(client, given)
-        print(time.perf_counter() - began)
+        seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
     assert getattr(result, "status", "done") == "done", result
+    assert not getattr(result, "stopped", None), result
+    return Taken(seconds, peak_megabytes(psutil.Process()), cpu)
 
 
-def as_command(feature, server, folder):
-    words = feature.command.split() + (["--url", server.url] if feature.served else [])
-    return run_process(Path(sys.executable).with_name("semrecall"), *words, cwd=folder)[:2]
+def measure(bench, feature, by_cpu):
+    """By interface. None for one that failed."""
+    found = {}
+    for interface, exists in zip(INTERFACES, feature[1:4], strict=True):
+        try:
+            if exists:
+                taken = bench.measure(feature, interface)
+                found[interface] = taken._replace(seconds=taken.cpu) if by_cpu else taken
+        except Exception:
+            traceback.print_exc()
+            found[interface] = None
+    return found
 
 
-async def copy_labels(cluster, server, given):
-    """To the two judges that were spared the work."""
-    await server.batch(given.batch[:1], judges=["py", "cli"], strategy="on_demand")
-    async with administrator(cluster) as database:
-        await database.execute(COPY_LABELS)
+def cell(taken):
+    return f"{taken.seconds:.2f} ({taken.megabytes:,.0f})" if taken else "failed"
 
 
-def measure(count, seed, provider):
-    """By feature, the seconds and megabytes of each interface that has it."""
-    settings = "prices = { input = 0.1, output = 0.1 }", "pack = 10", "concurrency = 256"
-    toml = "".join(judge_table(name, provider.url, *settings) for name in ("http", "py", "cli"))
-    with scratch_cluster(toml) as cluster:
-        server, given = cluster.serve(), Inputs(count, seed)
-        given.write(cluster.folder)
-        time.sleep(2)  # for its worker to start
-        for feature in FEATURES:
-            if feature is FEATURES[0] and count > MOST_JUDGED_THRICE:
-                yield [over_http(feature, given, server), None, None]
-                asyncio.run(copy_labels(cluster, server, given))
-                continue
-            yield [
-                feature.http and over_http(feature, given, server),
-                in_python(feature, given, server, cluster.folder),
-                feature.command and as_command(feature, server, cluster.folder),
-            ]
+def summarise(results, counts):
+    """`results` is by feature, then by count, then by interface."""
+    steps, growths = [count for count in counts if count // 10 in counts], []
+    print("Seconds, as HTTP / Python / command:\n")
+    growing = (f"From {count // 10:,} to {count:,}" for count in steps)
+    header("Feature", *(f"{count:,} queries" for count in counts), "MB at the largest", *growing)
+    for name, found in results.items():
+        cells = [_three(found[count], lambda t: f"{t.seconds:.2f}") for count in counts]
+        cells.append(_three(found[max(counts)], lambda t: f"{t.megabytes:,.0f}"))
+        for count in steps:
+            small, large = found[count // 10], found[count]
+            ratios = {
+                way: Taken(*(b / max(a, 0.001) for a, b in zip(small[way], taken, strict=True)))
+                for way, taken in large.items()
+                if taken and small[way]
+            }
+            growths += [(ratio, f"{name}, {way}") for way, ratio in ratios.items()]
+            cells.append(_three(ratios, lambda ratio: f"{ratio.seconds:.1f}×"))
+        row(name, *cells)
+    for figure, what in ("seconds", "time"), ("megabytes", "memory"):
+        ranked = sorted(((getattr(ratio, figure), where) for ratio, where in growths), reverse=True)
+        worst = [found for found in ranked if found[0] > MOST_GROWTH] or ranked[:1]
+        if worst:
+            print(f"\nWorst growth in {what}: " + "; ".join(f"{r:.1f}× ({w})" for r, w in worst))
 
 
-def show_growth(small, large):
-    header("Feature", "HTTP", "Python", "Command")
-    for feature, *sizes in zip(FEATURES, small, large, strict=True):
-        cells = zip(*sizes, strict=True)
-        row(
-            feature.name,
-            *(f"{b[0] / a[0]:.1f}×, {b[1] / a[1]:.1f}×" if a and b else "" for a, b in cells),
-        )
+def _three(found, show):
+    shown = {way: show(taken) if taken else "failed" for way, taken in found.items()}
+    return " / ".join(shown.get(way, "-") for way in INTERFACES)
 
 
-def main(counts):
-    seed, results = fresh_seed(), {}
-    with Provider(delay=0.02, record=False) as provider:
+def main(counts, only, by_cpu):
+    chosen = [f for f in FEATURES if any(words.lower() in f.name.lower() for words in only)]
+    seed, results = fresh_seed(), {feature.name: {} for feature in chosen}
+    os.environ["LOOPBACK_KEY"] = "none"
+    with Models() as provider:
         for count in counts:
-            header(f"{count:,} queries × 100", "HTTP", "Python", "Command")
-            for feature, found in zip(FEATURES, measure(count, seed, provider), strict=True):
-                results.setdefault(count, []).append(found)
-                row(feature.name, *(f"{f[0]:.2f} s, {f[1]:,.0f} MB" if f else "" for f in found))
-            print()
-    for count in (count for count in counts if count * 10 in counts):
-        print(f"Time and memory, from {count:,} queries to ten times as many:\n")
-        show_growth(results[count], results[count * 10])
+            began = time.perf_counter()
+            header(f"{count:,} queries, in seconds and (MB)", *INTERFACES)
+            with scratch_cluster(configuration(provider.url)) as cluster:
+                bench = Bench(cluster, count, seed)
+                asyncio.run(bench.server.until_workers(1))
+                if not all(feature.depth for feature in chosen):
+                    bench.shared()
+                for feature in chosen:
+                    found = results[feature.name][count] = measure(bench, feature, by_cpu)
+                    row(feature.name, *(cell(found[i]) if i in found else "" for i in INTERFACES))
+            print(f"\nThat took {time.perf_counter() - began:.0f} s.\n")
+    summarise(results, counts)
+    return all(all(found.values()) for sizes in results.values() for found in sizes.values())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--queries", type=int, nargs="+", default=[10, 250, 1000, 10_000])
-    main(parser.parse_args().queries)
+    parser.add_argument("--queries", type=int, nargs="+", default=[10, 1000, 10_000])
+    parser.add_argument("--only", nargs="+", default=[""], help="words of the features' names")
+    parser.add_argument("--cpu", action="store_true", help="processor time, for a busy machine")
+    options = parser.parse_args()
+    sys.exit(not main(options.queries, options.only, options.cpu))
