@@ -15,14 +15,13 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# About half an hour. docs/benchmarks.md gives the method.
+# About half an hour. docs/benchmarks.md gives the method. One that fails does not stop the rest.
 bench: .venv/installed-dev .venv/peers/curator/installed .venv/peers/scorers/installed .venv/release
-	$(BIN)/python -m benchmarks.judging_rate
-	$(BIN)/python -m benchmarks.scoring_rate $(if $(LLMJUDGE),--llmjudge '$(LLMJUDGE)')
-	$(BIN)/python -m benchmarks.local_rate
-	$(BIN)/python -m benchmarks.readiness
-	$(BIN)/python -m benchmarks.features
-	$(BIN)/python -m benchmarks.against_release .venv/release
+	@failed=; for script in judging_rate "scoring_rate$(if $(LLMJUDGE), --llmjudge '$(LLMJUDGE)')" \
+		local_rate readiness 'against_release .venv/release' features; do \
+		printf '\n## %s\n\n' "$$script"; \
+		eval "$(BIN)/python -m benchmarks.$$script" || failed="$$failed $${script%% *}"; \
+	done; test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 .venv/peers/%/installed: benchmarks/peers/%.txt
 	$(PYTHON) -m venv --clear $(@D)
