@@ -126,7 +126,7 @@ async def test_reviews_still_count_after_new_queries_and_a_second_run(tab, site)
     await expect(tab.locator("#progress .notice")).to_contain_text("open pairs must be reviewed")
 
 
-async def test_grades_fit_a_low_screen_and_keys_scroll_a_long_passage(tab, site):
+async def test_grades_fit_a_low_screen_or_a_phone_and_keys_scroll_a_long_passage(tab, site):
     long = [{"id": n, "text": f"{n} " + "many words " * 900} for n in "ab"]
     await site.batch([{"text": "question " * 30, "candidates": long}], dataset="long", judges=[])
     await tab.set_viewport_size({"width": 1366, "height": 650})
@@ -140,6 +140,8 @@ async def test_grades_fit_a_low_screen_and_keys_scroll_a_long_passage(tab, site)
     await expect(tab.locator(".shown")).not_to_have_js_property("scrollTop", 0)
     await tab.set_viewport_size({"width": 360, "height": 650})
     assert await fits(tab)
+    for part in ("#pair", ".grades"):
+        await expect(tab.locator(part)).to_be_in_viewport(ratio=1)
 
 
 async def test_finish_frees_the_pair_and_a_name_in_other_capitals_is_questioned(tab, site):
