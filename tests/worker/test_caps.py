@@ -25,6 +25,28 @@ async def test_cap_holds_on_two_workers_and_resume_raises_it(start, provider):
     assert (done["labels"], len(provider.calls)) == (counts(judged=400), 400)
 
 
+async def test_paused_batch_ends_once_others_have_bought_all_its_labels(start, provider):
+    api = await start(judge_table("a", provider.url))
+    first = (await api.batch(queries(3, 4), 202, max_calls=2))["id"]
+    await api.batch(queries(3, 4)[::2], dataset="some")
+    assert (await api.wait(first, 0))["status"] == "paused"
+    await api.batch(queries(3, 4), dataset="all")
+    ended = await api.wait(first, 0)
+    assert (ended["status"], ended["labels"]) == ("done", counts(judged=2, cached=10))
+    assert await api.get(f"/v1/batches/{first}/agreement")
+    assert (len(provider.calls), await api.rows("backlog")) == (12, 0)
+
+
+async def test_paused_judge_missing_ends_after_a_second_one_with_a_higher_cap(service, provider):
+    await service.batch(queries(3, 4), strategy="on_demand")
+    body = {"run": {f"q{n}": ["d0", "d1", "x", "y"] for n in range(3)}, "judge_missing": True}
+    await service.post("/v1/datasets/d/metrics", body | {"max_cost_usd": 0}, 202, wait=60)
+    await service.post("/v1/datasets/d/metrics", body, wait=60)
+    listed = await service.all("/v1/batches")
+    assert [batch["status"] for batch in listed] == ["done"] * 3
+    assert listed[0]["labels"]["judged"] == listed[1]["labels"]["cached"] == len(provider.calls)
+
+
 async def test_cap_holds_when_every_reply_is_as_dear_as_it_can_be_and_is_retried(service, provider):
     provider.respond = lambda call: Reply.text("no JSON", output_tokens=4096)
     batch = await service.batch(queries(1, 100), 202, max_cost_usd=0.1)

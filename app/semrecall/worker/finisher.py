@@ -5,7 +5,7 @@ import logging
 from contextlib import nullcontext, suppress
 from uuid import UUID
 
-from semrecall.services.batches import finishing
+from semrecall.services.batches import finishing, stopping
 from semrecall.services.context import Context
 from semrecall.store.postgres.database import DATABASE_ERRORS
 from semrecall.store.postgres.signals import until
@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 class Finisher:
     def __init__(self, context: Context) -> None:
-        self._database = context.database
+        self._context, self._database = context, context.database
         self._woken = asyncio.Event()
         self._finishing: dict[UUID, asyncio.Task[None]] = {}
         # A large batch's report takes seconds and memory. POST /v1/judge has none, and goes past.
@@ -48,6 +48,9 @@ class Finisher:
 
     async def _close(self, batch_id: UUID, has_dataset: bool) -> None:
         try:
+            if has_dataset:
+                # First, so that whoever waits for this batch then finds those ended too.
+                await stopping.end_paused_beside(self._context, batch_id)
             async with (
                 self._reporting if has_dataset else nullcontext(),
                 self._database.transaction() as connection,

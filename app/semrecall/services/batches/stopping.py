@@ -120,6 +120,26 @@ async def pause_own(context: Context, ids: Collection[UUID] | None = None) -> No
         await _pause(connection, [share for share in shares if share.is_mine], INTERRUPTED)
 
 
+async def end_paused_beside(context: Context, batch_id: UUID) -> None:
+    """Ends the paused batches whose labels this one has bought, as after running it again."""
+    async with context.database.snapshot() as connection:
+        paused = await backlog.paused_beside(connection, batch_id)
+        ids = {key.batch_id for key in paused if await backlog.is_labelled(connection, key)}
+    for paused_id in ids:
+        async with context.database.transaction() as connection:
+            batch, held = await _hold(connection, paused_id)
+            changes = Changes()
+            for share, lane in held:
+                is_idle = batch.state == "open" and not share.counts.owed
+                if is_idle and await backlog.is_labelled(connection, share.key):
+                    await backlog.clear(lane, share.key, failed_too=False)
+                    changes[share.key].cached = share.counts.pending
+            await counters.apply(connection, changes)
+        # Apart, so that the lanes are not held while its report is worked out.
+        async with context.database.transaction() as connection:
+            await finishing.close_if_complete(connection, paused_id)
+
+
 async def pause_restored(connection: Connection) -> None:
     """The installation that was backed up may have gone on, and bought the rest."""
     shares = await counters.read(connection, await batches.open_ids(connection))

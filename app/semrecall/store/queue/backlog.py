@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+from uuid import UUID
 
 from sqlalchemy import insert
 
@@ -10,7 +11,7 @@ from semrecall.store.cache.accepted_models import IS_ACCEPTED
 from semrecall.store.cache.labels import LabelKey
 from semrecall.store.lanes import LockedLane
 from semrecall.store.postgres.database import Connection, sql
-from semrecall.store.postgres.owners import IS_MINE
+from semrecall.store.postgres.owners import IS_ABANDONED, IS_MINE
 from semrecall.store.queue.counters import BatchJudge
 from semrecall.store.tables import backlog
 
@@ -137,6 +138,34 @@ async def take(
             )
 
 
+async def paused_beside(connection: Connection, batch_id: UUID) -> list[BatchJudge]:
+    """The batches that are paused on one of this one's judges, with all their pairs in here."""
+    rows = await sql(
+        connection,
+        f"""SELECT batch_id, judge_id FROM batches JOIN tallies ON batch_id = batches.id
+           WHERE state = 'open' AND (pause IS NOT NULL OR {IS_ABANDONED}) AND owed = 0
+             AND total > cached + judged + failed + skipped
+             AND judge_id IN (SELECT judge_id FROM tallies WHERE batch_id = :id)""",
+        id=batch_id,
+    )
+    return [BatchJudge(*row) for row in rows]
+
+
+async def is_labelled(connection: Connection, key: BatchJudge) -> bool:
+    """Whether all its pairs have a label by now. The last in line is the likeliest to lack one."""
+    return not await sql(
+        connection,
+        """SELECT true FROM (
+               SELECT query_hash, passage_hashes FROM backlog
+               WHERE batch_id = :batch_id AND judge_id = :judge_id AND NOT failed ORDER BY id DESC
+           ) AS waiting, unnest(passage_hashes) AS passage
+           WHERE (SELECT first_piece_only FROM labels WHERE judge_id = :judge_id
+                  AND query_hash = waiting.query_hash AND passage_hash = passage) IS NOT false
+           LIMIT 1""",
+        **key._asdict(),
+    )
+
+
 async def retry_failed(lane: LockedLane, key: BatchJudge) -> None:
     await sql(
         lane.connection,
@@ -146,9 +175,11 @@ async def retry_failed(lane: LockedLane, key: BatchJudge) -> None:
     )
 
 
-async def clear(lane: LockedLane, key: BatchJudge) -> None:
+async def clear(lane: LockedLane, key: BatchJudge, failed_too: bool = True) -> None:
     await sql(
         lane.connection,
-        "DELETE FROM backlog WHERE batch_id = :batch_id AND judge_id = :judge_id",
+        """DELETE FROM backlog
+           WHERE batch_id = :batch_id AND judge_id = :judge_id AND (:failed_too OR NOT failed)""",
         **key._asdict(),
+        failed_too=failed_too,
     )
