@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from aiohttp import web
 
 import semrecall
 from semrecall import formats
 from semrecall.client import background
 from semrecall.core.data.generated import flaw_of
 from tests.harness import PRICED, judge_table
-from tests.loopback import Reply
+from tests.loopback import Provider, Reply
 
 CORPUS = {f"d{n}": f"The museum in town {n} opens at nine." for n in range(30)}
 
@@ -157,6 +158,27 @@ def test_a_judge_that_cannot_answer_is_soon_given_up_and_the_file_stays(cli, llm
     assert (len(llm.calls) < 12, Path("q.jsonl").read_text()) == (True, "earlier")
     llm.respond = about_its_town
     assert not semrecall.generate_queries(CORPUS, 30).dropped
+
+
+@pytest.mark.parametrize(("key", "cause"), [("wrong", "not accepted"), ("", "needs a key")])
+def test_a_wrong_or_missing_key_stops_generating_and_embedding_as_it_does_a_batch(
+    cli, llm, monkeypatch, key, cause
+):
+    class Refusing(Provider):
+        async def _handle(self, request):
+            return web.json_response({"error": {"message": "no"}}, status=401)
+
+    monkeypatch.setenv("MY_KEY", key)
+    monkeypatch.setattr("semrecall.tuning.embedders.embedder.user_cache_path", lambda _: Path())
+    Path("typed.txt").write_text("when does it open")
+    with Refusing() as server:
+        table = judge_table("m", server.url, 'api_key_env = "MY_KEY"')
+        Path("semrecall.toml").write_text(table + table.replace("judges", "embedders"))
+        for command in (
+            "queries generate corpus.jsonl -o q.jsonl",
+            "truth --queries typed.txt --corpus corpus.jsonl --embedder m --output exact.run",
+        ):
+            assert cause in cli(command, code=6).stderr
 
 
 @pytest.mark.parametrize(

@@ -215,7 +215,7 @@ def test_faults_are_retried_and_too_large_a_call_is_halved(server):
 def test_a_failure_keeps_what_was_bought_and_shows_neither_key_nor_text(server):
     said = f"key {KEY} exceeds the context length in {TEXTS[40]}"
     server.fail = lambda texts, _: TEXTS[40] in texts and (400, said)
-    with pytest.raises(SetupError, match=r"max_chars.*key \[key\] exceeds .*\[text\]"):
+    with pytest.raises(ConflictError, match=r"max_chars.*key \[key\] exceeds .*\[text\]"):
         hosted(server).passages(TEXTS)
     server.fail = lambda *_: None
     hosted(server).passages(TEXTS)

@@ -54,4 +54,4 @@ HTTP_STATUS = {InvalidInputError: 422, NotFoundError: 404, ConflictError: 409}
 TOO_LARGE = "too_large"
 """The code of a request that would pass in smaller parts."""
 STOPPED = "stopped"
-"""The code of work that a cap or a paused judge has ended early."""
+"""The code of work that a cap, a key or a provider has ended early, and that can go on."""

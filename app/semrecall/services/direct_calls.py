@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from semrecall.core.data.answers import Failure, Usage
 from semrecall.core.data.text import text_hash
-from semrecall.core.errors import STOPPED, ConflictError, InvalidInputError
+from semrecall.core.errors import STOPPED, ConflictError, InvalidInputError, SetupError
 from semrecall.core.wording import counted, dollars, spent
 from semrecall.judges import fingerprint, prices
 from semrecall.judges.config import JudgeConfig
@@ -103,7 +103,10 @@ class Caller:
         self._in_flight, self._next_start = 0, 0.0
 
     async def __aenter__(self) -> "Caller":
-        self._endpoint = await open_endpoint(self._config)
+        try:
+            self._endpoint = await open_endpoint(self._config)
+        except SetupError as error:  # a missing key, which would pause a batch
+            raise ConflictError(str(error), code=STOPPED) from None
         return self
 
     async def __aexit__(self, *_: object) -> None:

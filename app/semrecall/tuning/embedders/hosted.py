@@ -7,7 +7,7 @@ from typing import cast
 from semrecall.client import background
 from semrecall.client.display import Display
 from semrecall.core.data.answers import Failure, Remedy
-from semrecall.core.errors import STOPPED, ConflictError, SetupError
+from semrecall.core.errors import STOPPED, ConflictError
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.failures import Code
 from semrecall.judges.providers.base import Embeds
@@ -67,10 +67,10 @@ class HostedModel(Model):
                 await embed(some[: len(some) // 2])
                 await embed(some[len(some) // 2 :])
             else:
-                raise SetupError(
+                raise ConflictError(
                     f"cannot embed with {self._config.provider}/{self._config.model}. "
                     f"{reply.detail}\nThe same command goes on from here; nothing is bought twice.",
-                    code=reply.error,
+                    code=STOPPED,
                 )
 
         async with caller:
