@@ -85,7 +85,9 @@ class Bench:
         self.count, self._shared = count, None
         self._callers = multiprocessing.get_context("forkserver")
         homes = {getattr(semrecall, name).__module__ for name in semrecall.__all__}
-        self._callers.set_forkserver_preload(["benchmarks.common", "benchmarks.feature_inputs", *homes])
+        self._callers.set_forkserver_preload(
+            ["benchmarks.common", "benchmarks.feature_inputs", *homes]
+        )
 
     def shared(self):
         if not self._shared:

@@ -12,6 +12,7 @@ from semrecall.core.recall.estimates import MIN_SHARE, Estimate
 from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE
 from semrecall.core.result import Result
 from semrecall.core.tuning.among_runs import Outcome
+from semrecall.core.tuning.results import Savings
 from semrecall.schemas.candidates import QueryIn
 from semrecall.schemas.metrics import RunSummary
 from semrecall.schemas.values import Name, Request, Revision, Score, Text, Weights, Whole
@@ -140,6 +141,9 @@ class RunPicks(Result):
     reasons: dict[str, str | None]
     """Why a measure has no pick."""
     best: dict[str, PickedRun | None]
+    equal_quality: dict[str, PickedRun | None]
+    """The cheapest runs with as much Semantic and Tolerant Recall as the pick for recall."""
+    savings: Savings
     frontier: list[RunSetting]
     """The runs that beat every cheaper one in some measure, the cheapest first."""
     runs: list[Contender]

@@ -58,6 +58,15 @@ async def test_pick_covers_every_run_and_says_why_one_cannot_win(service):
     )
     assert [run["run"] for run in reply["frontier"]] == ["partial", "relevant", "exact"]
 
+    assert reply["equal_quality"]["semantic_recall"]["run"] == "relevant"
+    for savings in reply["savings"].values():
+        saved = savings["semantic_recall"]
+        assert saved["saving"] == saved["held_out_saving"] == pytest.approx(1 - 5 / 9)
+        assert savings["tolerant_recall"]["saving"] is None
+        assert savings["tolerant_recall"]["reason"] == reply["reasons"]["tolerant_recall"]
+    alone = (await pick(service, measures=["semantic_recall"]))["savings"]["at_same_number"]
+    assert alone["semantic_recall"]["reason"] == "recall is not among the measures"
+
     assert picked(await pick(service, revision=2, measures=["Recall"])) == {"recall": "old"}
     assert picked(await pick(service, k=1))["recall"] == "shallow"
     assert picked(await pick(service, measures=["nDCG@2"])) == {"nDCG@2": "relevant"}

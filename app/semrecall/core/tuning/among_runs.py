@@ -39,8 +39,7 @@ class Contest:
 
     @cached_property
     def at_worst(self) -> Quality:
-        errors = [[one.sampled.error if one.sampled else 0 for one in run] for run in self.scores]
-        return picking.quality(self._lows, self._folds, self._weights, np.array(errors))
+        return picking.quality(self._lows, self._folds, self._weights, self._errors)
 
     @cached_property
     def outcomes(self) -> list[list[Outcome | None]]:
@@ -67,9 +66,18 @@ class Contest:
             return f"it is undecided: {why}. To pick all the same, lower `min_share`"
         return scores.estimate().reason or "a margin needs two queries"
 
-    def held_out(self, goal: int) -> tuple[list[Estimate], float | None]:
+    def as_study(self, recalls: Sequence[int | None]) -> picking.Findings:
+        """On the three recalls alone, given their places among the measures."""
+        values = np.full((len(self.costs), len(recalls), len(self._folds)), np.nan)
+        errors, eligible = np.zeros(values.shape[:2]), ~np.isnan(self.costs)
+        for metric, measure in enumerate(recalls):
+            if measure is not None:
+                values[eligible, metric] = self._lows[eligible, measure]
+                errors[:, metric] = self._errors[:, measure]
+        return picking.Findings(self.costs, values, self._folds, self.target, self._weights, errors)
+
+    def held_out(self, picked: Ints, goal: int) -> tuple[list[Estimate], float | None]:
         """Each measure and the cost, when every fold gets the run that was picked without it."""
-        picked = self.picks.trial[goal]
         pooled = picking.held_out(self._lows, self._folds, picked)
         found = [estimate(values, None, weights=self._weights) for values in pooled]
         return found, None if found[goal].mean is None else float(self.costs[picked[1:]].mean())
@@ -82,6 +90,10 @@ class Contest:
     @property
     def _weights(self) -> Floats | None:
         return self.scores[0][0].weights
+
+    @cached_property
+    def _errors(self) -> Floats:
+        return np.array([[s.sampled.error if s.sampled else 0 for s in run] for run in self.scores])
 
     @cached_property
     def _folds(self) -> Ints:

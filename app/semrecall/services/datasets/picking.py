@@ -8,11 +8,13 @@ from math import inf, nan
 import numpy as np
 
 from semrecall.core.arrays import defined
+from semrecall.core.compare.measure_names import RECALLS
 from semrecall.core.compare.verdicts import BEATEN_TRUTH
 from semrecall.core.data.run import Ranking
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.tuning.among_runs import Contest
-from semrecall.core.tuning.picking import NO_PICK, queries_needed
+from semrecall.core.tuning.picking import EQUAL, NO_PICK, Picks, queries_needed
+from semrecall.core.tuning.results import Three
 from semrecall.core.wording import listing
 from semrecall.schemas.runs import Contender, PickedRun, PickRequest, RunPicks, RunSetting
 from semrecall.services.context import Context
@@ -138,14 +140,14 @@ def _picks(
         costs = run.cost[cost], run.cost.get("bytes_read"), run.cost.get("latency_ms")
         return RunSetting(run.name, run.params, *costs, dict(zip(names, means, strict=True)))
 
-    def best(goal: int) -> PickedRun | None:
-        if (row := int(contest.picks.trial[goal, 0])) == NO_PICK:
+    def best(picks: Picks, goal: int, measure: int) -> PickedRun | None:
+        if (row := int(picks.trial[goal, 0])) == NO_PICK:
             return None
-        estimates, held_out_cost = contest.held_out(goal)
+        estimates, held_out_cost = contest.held_out(picks.trial[goal], measure)
         held_out = dict(zip(names, estimates, strict=True))
         return PickedRun(
             **vars(setting(row)),
-            reached=bool(contest.picks.reached[goal, 0]),
+            reached=bool(picks.reached[goal, 0]),
             held_out={name: found.mean for name, found in held_out.items()},
             held_out_ci95={name: found.ci95 for name, found in held_out.items()},
             held_out_cost=held_out_cost,
@@ -164,6 +166,15 @@ def _picks(
         )
 
     goals = dict(enumerate(names)).items()
+    reasons = {name: contest.why_no_pick(goal) for goal, name in goals}
+    study = contest.as_study([names.index(name) if name in names else None for name in RECALLS])
+    no_saving = [
+        next(
+            (f"{it} is not among the measures" for it in ("recall", name) if it not in names), None
+        )
+        or reasons[name]
+        for name in RECALLS
+    ]
     return RunPicks(
         dataset=dataset,
         revision=revision,
@@ -174,8 +185,13 @@ def _picks(
         trials=sum(not one.reason for one in scored),
         queries={name: contest.queries(goal)[0] for goal, name in goals},
         too_few_queries={name: contest.queries(goal)[1] for goal, name in goals},
-        reasons={name: contest.why_no_pick(goal) for goal, name in goals},
-        best={name: best(goal) for goal, name in goals},
+        reasons=reasons,
+        best={name: best(contest.picks, goal, goal) for goal, name in goals},
+        equal_quality={
+            name: best(study.picks, goal, names.index(name)) if name in names else None
+            for name, goal in zip(RECALLS[1:], EQUAL.values(), strict=True)
+        },
+        savings=study.savings(Three(*no_saving)),
         frontier=[*map(setting, sorted({r for goal, _ in goals for r in contest.frontier(goal)}))],
         runs=list(map(contender, scored)),
         notes=shared_notes(scored),
