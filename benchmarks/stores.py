@@ -4,7 +4,7 @@
 
 FOLDER holds TREC Deep Learning passages in BEIR's layout, with their all-MiniLM-L6-v2 vectors. The
 command gets the store, a text file with one query a line, and the embedder. USearch and Chroma go
-through the recipes of docs/stores.md, and Chroma needs `pip install chromadb`.
+through the manual's recipes, and Chroma needs `pip install chromadb`.
 """
 
 import argparse

@@ -5,6 +5,8 @@
   output. It may leave out lines or fields, and `"..."` stands for any JSON value. Ids, times and
   durations need not match.
 - Under `<!-- digits vary -->`, an output's decimal numbers may be off by a tenth of their value.
+  Under `<!-- numbers vary -->`, only its words must match: a local judge's scores, and so its
+  counts, depend on the processor.
 """
 
 import io
@@ -34,6 +36,7 @@ _ID_OR_TIME = re.compile(
     r"|\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?|[\d,.]+ ?m?s\b"
 )
 _DECIMAL = re.compile(r"(\d+\.\d+)")
+_NUMBER = re.compile(r"(< )?[+-]?\d[\d,]*(\.\d+)?")
 ADDRESS = "http://127.0.0.1:8000"
 
 
@@ -62,6 +65,8 @@ def check_output(shown, printed):
         return expected == "..." or parts(expected, float) == parts(found, near)
 
     def parts(line, number):
+        if shown.mark == "numbers vary":
+            return _NUMBER.sub("#", line).replace("=", "").split()
         split = _DECIMAL.split(" ".join(_ID_OR_TIME.sub("#", line).split()))
         return [number(part) if index % 2 else part for index, part in enumerate(split)]
 

@@ -135,7 +135,7 @@ def test_a_truth_file_buys_both_sides_labels(cli, folder):
 @pytest.fixture
 def job(cli, folder, served):
     """Runs the manual's step for a commit. Each query has the hits in `found`, as digits."""
-    manual = (Path(__file__).parents[2] / "docs/compare.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/gate.md").read_text()
     workflow = yaml.safe_load(manual.partition("```yaml")[2].partition("```")[0])
     steps = workflow["jobs"]["search-quality"]["steps"]
 

@@ -9,7 +9,13 @@ import numpy as np
 import pytest
 
 from semrecall import Client, formats
+from semrecall.config import _File
+from semrecall.core.data.rubric import Example
 from semrecall.inputs.runs import to_run
+from semrecall.judges.config import JudgeConfig, Prices
+from semrecall.judges.embedder_config import EmbedderConfig
+from semrecall.schemas.rubrics import RubricTable
+from semrecall.settings import Settings
 from tests.cli.examples import Block, check_output, examples_of, run_examples
 from tests.harness import PRICED, judge_table
 from tests.loopback import Reply, marked_grade
@@ -17,13 +23,8 @@ from tests.tuning.shop import CORPUS, QUERIES
 
 ROOT = Path(__file__).parents[2]
 DOCUMENTS = ["README.md", *sorted(str(p.relative_to(ROOT)) for p in ROOT.glob("docs/**/*.md"))]
-WITH_VECTORS = ["docs/stores.md", "docs/tuning.md", "docs/truth.md"]
-TAKEN_AS_DONE = {
-    "docs/pages.md": [
-        "judge exact.run --beir . --dataset faq --score-kind similarity",
-        "metrics --dataset faq --run exact.run --save-as ivf-32",
-    ]
-}
+WITH_OWN_TESTS = ["docs/tutorial.md", "docs/tune.md", "docs/queries.md"]
+"""That of the tuning page is with the stores' tests."""
 RELEVANT = {"There is free parking for 40 cars.", "Staff get 25 days a year."}
 UNIT = CORPUS / np.linalg.norm(CORPUS, axis=1, keepdims=True)
 PASSAGES = [f"passage {row}, grade={row % 4}" for row in range(len(UNIT))]
@@ -59,9 +60,22 @@ def three_systems(folder):
         formats.write_run(folder / f"{name}.run", to_run(found, name))
 
 
+def labelled_pairs(folder):
+    """Three hundred pairs. Each passage says its grade by `luna`, and by the lenient `flash`."""
+    random = np.random.default_rng(0)
+    grades = random.choice(4, 300, p=[0.4, 0.25, 0.2, 0.15])
+    said = (grades + random.normal([[0], [0.9]], 0.7, (2, 300))).round().clip(0, 3).astype(int)
+    rows = (
+        f"question {n // 10},passage {n} luna={luna} flash={flash},{grade}"
+        for n, (grade, luna, flash) in enumerate(zip(grades, *said, strict=True))
+    )
+    (folder / "pairs.csv").write_text("\n".join(["query,passage,grade", *rows]))
+
+
 def made_up(folder):
     """Writes the files that examples name, and gives the variables that they use."""
     three_systems(folder)
+    labelled_pairs(folder)
     random = np.random.default_rng(0)
     rows, vectors = random.random((120, 4)), random.random((2, 4))
     exact = Index(rows)
@@ -75,7 +89,7 @@ def made_up(folder):
         (folder / f"{name}.jsonl").write_text("\n".join(lines))
     for name, searcher in (("exact", exact), ("hnsw", index), ("ivf8", index)):
         formats.write_run(folder / f"{name}.run", to_run(searcher.search(vectors, 10), name))
-    qrels = (f"{q} 0 {row} {grades[row]}\n" for q, found in enumerate(top) for row in found)
+    qrels = (f"{q} 0 {row} {grades[row] if row % 7 else 0}\n" for q in (0, 1) for row in top[q])
     (folder / "human.qrels").write_text("".join(qrels))
     names = {"exact": exact, "index": index, "vectors": vectors}
 
@@ -97,6 +111,8 @@ def judges(folder, provider):
     def respond(call):
         if not call.query:
             return Reply.text(json.dumps({"query": f"about {call.passage.split()[1]}"}))
+        if own := re.search(rf"{call.model}=(\d)", call.passage):
+            return Reply.grade(int(own[1]))
         if call.passage not in RELEVANT:
             return marked_grade(call)
         return Reply.refusal() if call.model == "flash" else Reply.grade(3)
@@ -105,41 +121,60 @@ def judges(folder, provider):
 
 
 @pytest.mark.parametrize(
-    "document", [name for name in DOCUMENTS if name not in WITH_VECTORS and examples_of(read(name))]
+    "document", [d for d in DOCUMENTS if d not in WITH_OWN_TESTS and examples_of(read(d))]
 )
 def test_examples_run_and_print_what_is_shown(document, cli, judges, folder, new_database):
-    variables = made_up(folder)
-    with (folder / "semrecall.toml").open("a") as config:
-        config.writelines(re.findall(r"```toml(\n\[embedders.*?)```", read(document), re.DOTALL))
-    for line in TAKEN_AS_DONE.get(document, []):
-        cli(line)
-    run_examples(read(document).replace("postgresql://...", new_database()), cli, variables)
+    run_examples(read(document).replace("postgresql://...", new_database()), cli, made_up(folder))
 
 
-@pytest.fixture
-def nearest(folder):
-    """Writes the folder `faq`, and gives its exact top 10."""
-    (folder / "faq/qrels").mkdir(parents=True)
+def test_the_tutorial_reaches_its_decisions_with_the_real_models(cli, folder):
+    tutorial = read("docs/tutorial.md")
+    (folder / "semrecall.toml").write_text(re.search(r"```toml(.*?)```", tutorial, re.DOTALL)[1])
+    run_examples(tutorial, cli, {})
+
+
+def test_the_sample_is_saved_again_but_never_over_other_texts(cli, folder):
+    cli("demo --save-sample handbook")
+    cli("demo --save-sample handbook")
+    own = (folder / "corpus.jsonl").read_text()
+    assert "corpus.jsonl exists already" in cli("demo --save-sample .", 2).stderr
+    assert (folder / "corpus.jsonl").read_text() == own
+    assert "cannot be written" in cli("demo --save-sample corpus.jsonl", 2).stderr
+
+
+def test_the_examples_of_the_queries_page(cli, judges, folder):
+    made_up(folder)
+    searches = (f"question {rank},{max(1, 5000 // rank)}" for rank in range(1, 20001))
+    (folder / "searches.csv").write_text("\n".join(["query,count", *searches]))
+    (folder / "faq").mkdir()
     for name, texts, vectors in (("corpus", PASSAGES, UNIT), ("queries", QUESTIONS, QUERIES)):
         lines = (json.dumps({"_id": str(row), "text": text}) for row, text in enumerate(texts))
         (folder / f"faq/{name}.jsonl").write_text("\n".join(lines))
         np.save(f"faq/{name}.npy", vectors)
-    nearest = np.argsort(-QUERIES @ UNIT.T)[:, :10]
-    labels = (f"{query}\t{rows[0]}\t1\n" for query, rows in enumerate(nearest))
-    (folder / "faq/qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\n" + "".join(labels))
-    return nearest
-
-
-def test_the_examples_of_the_tuning_page(cli, judges, nearest):
-    run_examples(read("docs/tuning.md"), cli, {})
-
-
-def test_the_examples_of_the_truth_page(cli, judges, folder, nearest):
-    hits = enumerate(np.argsort(-UNIT @ QUERIES[0])[[1, 0, *range(3, 101)]], 1)
+    ranked = np.argsort(-QUERIES @ UNIT.T)
+    hits = enumerate(ranked[0, [1, 0, *range(3, 101)]], 1)
     (folder / "pq.run").write_text("".join(f"0 Q0 {row} {n} {1 / n} pq\n" for n, row in hits))
-    run_examples(read("docs/truth.md"), cli, {})
+    run_examples(read("docs/queries.md"), cli, {})
     with Client() as client:
-        assert client.metrics("faq", nearest, k=10).recall.mean == 1
+        assert client.metrics("faq", ranked[:, :10], k=10).recall.mean == 1
+
+
+def test_every_setting_is_documented():
+    tables = _File, JudgeConfig, Prices, RubricTable, Example, EmbedderConfig
+    keys = {key for table in tables for key in table.__annotations__} - {"hosted", "model_config"}
+    keys |= {name.upper() for name in Settings.model_fields}
+    page = read("docs/configuration.md")
+    assert [key for key in keys if not re.search(rf"`{key}`|\b{key} =|\[{key}\.", page)] == []
+
+
+@pytest.mark.parametrize("document", [*DOCUMENTS, "CHANGELOG.md"])
+def test_links_lead_to_a_page_and_its_heading(document):
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", read(document)):
+        page = (ROOT / document).parent / link if link else ROOT / document
+        assert page.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize(
@@ -148,6 +183,7 @@ def test_the_examples_of_the_truth_page(cli, judges, folder, nearest):
         (None, "text", "Recall 0.733", "Recall 0.734"),
         ("digits vary", "text", "Recall 0.733", "Recall 0.5"),
         ("digits vary", "text", "240 judged", "239 judged"),
+        ("numbers vary", "text", "a is worse (-0.12, p = 0.002)", "a is better (+0.1, p < 0.001)"),
         (None, "text", "first\nsecond", "second\nfirst"),
         (None, "json", '{"id": "...", "n": 1}', '{"n": 1}'),
         (None, "json", '{"n": 0}', '{"n": null}'),

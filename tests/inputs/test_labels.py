@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -72,13 +70,6 @@ def test_a_binary_rater_keeps_its_own_threshold():
 def test_bad_labels_are_refused_with_their_cause(second, options, message):
     with pytest.raises(InvalidInputError, match=message):
         semrecall.agreement({"a": {"q": {"d": 1}}, "b": second}, **options)
-
-
-def test_the_manuals_example_runs(capsys):
-    pytest.importorskip("ir_measures", reason="it has no wheel for Linux on ARM")
-    page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
-    exec(page.split("```python\n")[1].split("```")[0], {})
-    assert "0.667     1.000     1.000" in capsys.readouterr().out
 
 
 def test_fractional_ratings_agree_as_verdicts():

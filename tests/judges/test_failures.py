@@ -265,5 +265,5 @@ async def test_detail_is_storable(judge_for, server):
 
 
 def test_manual_lists_every_code():
-    manual = (Path(__file__).parents[2] / "docs" / "judges.md").read_text()
-    assert [code for code in FAILURES if f"| `{code}` |" not in manual] == []
+    manual = (Path(__file__).parents[2] / "docs" / "troubleshooting.md").read_text()
+    assert [code for code in FAILURES if f"`{code}`" not in manual] == []

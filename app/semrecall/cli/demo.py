@@ -4,28 +4,35 @@ import shlex
 import shutil
 import sys
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from semrecall.cli.options import ConfigFile, DataDir, Judges
+from semrecall.cli.options import ConfigFile, DataDir, File, Judges, option
 from semrecall.cli.output import Exit, say
 
 if TYPE_CHECKING:
     from semrecall.core.recall.estimates import Estimate
     from semrecall.demo.run import DemoResult
 
+SaveSample = Annotated[
+    File, option("FOLDER", "Only write the sample's corpus and queries to this folder.")
+]
 
-def demo(config: ConfigFile, judge: Judges, data_dir: DataDir) -> None:
+
+def demo(config: ConfigFile, judge: Judges, data_dir: DataDir, save_sample: SaveSample) -> None:
     """Judge a sample handbook and score a real index on it. Needs no key."""
     from semrecall.cli.process import judging, run
     from semrecall.config import load_config, parse_config
     from semrecall.demo.run import DATASET, PANEL, run_demo
-    from semrecall.demo.sample import K, search_sample
+    from semrecall.demo.sample import K, search_sample, write_sample
     from semrecall.judges.local.judge import load
     from semrecall.services.context import Context
     from semrecall.settings import Settings
 
+    if save_sample:
+        say(f"Wrote {' and '.join(map(str, write_sample(save_sample)))}.")
+        return
     settings = Settings.load(data_dir=data_dir)
     # Unless asked, it leaves ./semrecall.toml alone: a demo should not spend money.
     configured = load_config(config, judge) if config or judge else parse_config(f"panel = {PANEL}")

@@ -1,15 +1,19 @@
 """The handbook that ships with the package, searched exactly and through an approximate index."""
 
+import json
 import tomllib
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from semrecall.core.errors import InvalidInputError
 from semrecall.demo.ivf import IvfIndex
+from semrecall.formats.io.files import write, writing
 from semrecall.judges.local.embedder import embed
 
 K = 10
@@ -31,6 +35,26 @@ def read_sample() -> tuple[dict[str, str], dict[str, str]]:
         for number, text in enumerate(texts, start=1)
     }
     return sample["questions"], passages
+
+
+def write_sample(folder: Path) -> list[Path]:
+    """As BEIR's corpus and queries. A file that holds anything else is left as it is."""
+    questions, passages = read_sample()
+    texts = {"corpus": passages, "queries": questions | _read()["more_questions"]}
+    contents = {
+        folder / f"{name}.jsonl": "".join(
+            json.dumps({"_id": id_, "text": text}) + "\n" for id_, text in by_id.items()
+        ).encode()
+        for name, by_id in texts.items()
+    }
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise InvalidInputError(f"{path} exists already. Name another folder for the sample")
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    for path, content in contents.items():
+        write(path, content)
+    return list(contents)
 
 
 def read_topics() -> dict[str, str]:

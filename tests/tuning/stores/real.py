@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-MANUAL = Path(__file__).parents[3] / "docs/stores.md"
+DOCS = Path(__file__).parents[3] / "docs"
 
 
 def recipe(name):
     """The manual's block of Python that starts with that file's name."""
-    return re.search(rf"```python\n# {re.escape(name)}\n(.*?)```", MANUAL.read_text(), re.S)[1]
+    manual = (DOCS / "tune.md").read_text() + (DOCS / "stores.md").read_text()
+    return re.search(rf"```python\n# {re.escape(name)}\n(.*?)```", manual, re.S)[1]
 
 
 def fill_lancedb(folder, ids, texts, vectors, name="passages", index="pq", **columns):

@@ -202,14 +202,14 @@ def test_what_is_wrong_is_named_and_no_store_is_created(cli, here, stores, monke
     assert "pip install 'semrecall[lancedb]'" in cli(f"tune faq {LANCE} --no-store", 1).stderr
 
 
-def test_the_examples_of_the_stores_page(cli, here, folder, stores, shop, provider, monkeypatch):
+def test_the_examples_of_the_tuning_page(cli, here, folder, stores, shop, provider, monkeypatch):
     shop.sql("DELETE FROM items WHERE id >= 99; ALTER TABLE items ADD v vector(16)")
     shop.sql(f"""
         UPDATE items SET v = (ARRAY{[str(row) for row in CORPUS[:99].tolist()]})[id + 1]::vector;
         ALTER TABLE items DROP embedding, ALTER id TYPE text USING 'd' || id;
         CREATE INDEX ON items USING hnsw (v vector_cosine_ops)""")
     monkeypatch.setenv("DATABASE_URL", shop.url)
-    manual = real.MANUAL.read_text().replace("--milvus milvus.db", f"--milvus {stores}/milvus.db")
+    manual = (real.DOCS / "tune.md").read_text().replace("milvus.db", f"{stores}/milvus.db")
     run_examples(manual, cli, {})
     assert all(call.passage.strip() in TEXTS for call in provider.calls)
     with semrecall.Client() as client:

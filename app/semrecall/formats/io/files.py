@@ -146,7 +146,7 @@ def write(target: Target, data: bytes) -> None:
     path = Path(target)
     if path.suffix.lower() == ".gz":
         data = gzip.compress(data, compresslevel=6, mtime=0)
-    with _writing(path):
+    with writing(path):
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # a pipe or a device must not be replaced
             return
@@ -159,7 +159,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
     """A draft that takes the file's place, and its permissions, unless the block raises."""
     real = Path(path).resolve()
     with (
-        _writing(path),
+        writing(path),
         tempfile.TemporaryDirectory(dir=real.parent, prefix=".semrecall-") as folder,
     ):
         yield (draft := Path(folder, real.name))
@@ -169,7 +169,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
 
 
 @contextmanager
-def _writing(path: StrPath) -> Iterator[None]:
+def writing(path: StrPath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
