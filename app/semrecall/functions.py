@@ -43,14 +43,31 @@ def metrics(
     tags: Mapping[Any, Any] | None = None,
     weights: WeightsLike = None,
 ) -> Metrics:
-    """Recall, Semantic Recall and Tolerant Recall of an index's `run` against the exact `truth`.
+    """Score a run by recall, Semantic Recall and Tolerant Recall. It needs no server or database.
 
-    Each may be FAISS's `(D, I)`, an array of ids, a dictionary by query id, a data frame or a
-    file. `relevant` is a boolean array aligned with the truth, each query's relevant ids, or
-    graded qrels with `relevant_from`. Tolerant Recall needs scores and their `score_kind`, and
-    `truth_score_kind` if the truth's are of another. `query_ids` names the rows of arrays,
-    `doc_ids` the rows of the corpus that their hits are, and `tags` maps query ids to groups.
-    `weights` has each query's weight in the means: by id, by row, or in a file of queries.
+    Args:
+        truth: The results of an exact search. It may be FAISS's `(D, I)`, an array of ids,
+            `{query: [ids]}`, `{query: [(id, score)]}`, `{query: [{"id": ..., "score": ...}]}`,
+            `{query: {doc: score}}`, Chroma's result, a pandas or polars data frame, or a path.
+        run: The results to score, in any of those forms.
+        relevant: The labels, which only Semantic Recall needs: `{query: relevant ids}`,
+            `{query: {doc: grade}}`, a data frame or a path. What they do not list is not relevant.
+            Or an array of booleans or grades in the truth's shape, where NaN is undecided.
+        relevant_from: The lowest grade that counts as relevant. Needed if a grade is above 1.
+        scale: All valid grades. By default they are inferred from the labels.
+        k: Score the top k. Needed if the run's lists and the truth's differ in length.
+        tolerance: How much worse a hit may score than the neighbor that it replaces. 0.01 is 1%,
+            and "auto" takes it from the gaps between the truth's scores.
+        score_kind: What the scores mean, such as "similarity" or "l2". Tolerant Recall needs it.
+        truth_score_kind: What the truth's scores mean, if that differs from `score_kind`.
+        per_query: Add the figures of each query.
+        analysis: Add the histogram of semantic neighbors, their scores and ranks, and Tolerant
+            Recall at other tolerances.
+        query_ids: The ids of an array's rows. By default they are "0", "1" and so on.
+        doc_ids: The corpus's ids, in the order of its vectors. Integer hits are then row numbers.
+        tags: A group for each query id, as in `{"q1": "billing"}`. It adds `by_tag`.
+        weights: Each query's weight in the means: a dictionary by id, a list by row, a file of
+            queries, or what `sample_queries` returns.
     """
     rows = query_ids, doc_ids
     exact = _to_truth(truth, relevant, truth_score_kind, score_kind, *rows)
@@ -101,11 +118,20 @@ def compare(  # type: ignore[misc]
     texts: Mapping[str, str | None] | None = None,
     weights: WeightsLike = None,
 ) -> Comparison | Comparisons[Comparison]:
-    """How `run` differs from `baseline`, paired by query: a `Comparison`. Inputs as for `metrics`.
+    """Say whether `run` is better or worse than `baseline`. It needs no server or database.
 
-    `measures` names recalls or classic measures, such as `"nDCG@10"`. Only the recalls need a
-    `truth`. In place of `run`, `runs` takes several by name, and gives a list of comparisons.
-    `all_worse` lists every query that got worse, and `texts` has the queries' texts for that list.
+    Name the arguments, since the first one is the truth: `compare(baseline=old, run=new,
+    relevant=qrels, measures=["nDCG@10"])`. Those that are not listed here are as in `metrics`.
+
+    Args:
+        truth: The results of an exact search. Only the recalls need them.
+        runs: Several runs, as a list or by name, instead of `run`. The result is then a list of
+            comparisons, which prints as one table.
+        measures: Classic measures such as "nDCG@10", or "recall", "semantic_recall" and
+            "tolerant_recall". By default those three, or "nDCG@10" without a truth.
+        drop_self_hits: Ignore each hit that has the same id as its query, as BEIR does.
+        all_worse: List every query that got worse, not only the worst 100.
+        texts: The queries' texts by id, to show in that list.
     """
     rows, given = (query_ids, doc_ids), named_runs(baseline, run, runs)
     default = WITHOUT_TRUTH if truth is None else ()
@@ -173,11 +199,16 @@ def evaluate(
     doc_ids: QueryIds = None,
     weights: WeightsLike = None,
 ) -> Measures:
-    """Classic measures, such as `["nDCG@10", "AP(rel=2)"]`, by trec_eval's rules.
+    """Score a run by nDCG and other classic measures, by the rules of trec_eval.
 
-    `qrels` is `{query: {doc: grade}}`, each query's relevant ids, a data frame or a file, and
-    `run` is as for `metrics`. Distances need their `score_kind`. `drop_self_hits` drops a hit
-    whose id is its query's, as BEIR does. `relevant_from` is the `rel` of measures that state none.
+    It needs no server or database. The arguments that are not listed here are as in `metrics`.
+
+    Args:
+        qrels: The labels: `{query: {doc: grade}}`, `{query: relevant ids}`, a data frame or a path.
+        measures: As ir-measures spells them, such as `["nDCG@10", "AP(rel=2)"]`.
+        relevant_from: The lowest relevant grade for measures without a `(rel=N)`. By default 1.
+        score_kind: What the run's scores mean. Needed if they are distances.
+        drop_self_hits: Ignore each hit that has the same id as its query, as BEIR does.
     """
     return classic_measures(
         Grading(to_qrels(qrels, "qrels", scale, query_ids), None, relevant_from, drop_self_hits),
@@ -196,11 +227,16 @@ def agreement(
     humans: Collection[str] = (),
     tags: Mapping[Any, Any] | None = None,
 ) -> Agreement:
-    """How far raters agree, from each one's qrels by name: a dictionary, a data frame or a file.
+    """Show how well judges and people agree with each other. It needs no server or database.
 
-    A pair that a rater does not list is one that it did not label. Raters with the same
-    `relevant_from` share a scale, by default from 0 to the highest grade among them.
-    Those named in `humans` are compared with the others but stay out of the panel.
+    Args:
+        labels: Each judge's or person's labels, by name: `{query: {doc: grade}}`, a data frame or
+            a path. A pair that one of them does not list counts as not labelled by that one.
+        relevant_from: The lowest grade that counts as relevant: one for all, or one by name.
+        scale: All valid grades. By default, those with the same `relevant_from` share a scale from
+            0 to the highest grade among them.
+        humans: The names of the people. They are compared with the rest, but are not on the panel.
+        tags: A group for each query id, as in `{"q1": "billing"}`. It adds `by_tag`.
     """
     if not isinstance(labels, Mapping) or len(labels) < 2:
         raise InvalidInputError(

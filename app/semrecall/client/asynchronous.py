@@ -68,7 +68,7 @@ if TYPE_CHECKING:
 
 
 class AsyncClient:
-    """The service from async code. docs/python.md is the manual."""
+    """`Client` for async code, with the same methods. docs/python.md is the manual."""
 
     def __init__(
         self,
@@ -82,11 +82,17 @@ class AsyncClient:
         retries: int = 5,
         timeout: float = 600,
     ) -> None:
-        """`url` and `api_key` default to SEMRECALL_URL and SEMRECALL_API_KEY.
+        """Use the server at `url`, or without one run everything in this process.
 
-        With no URL the service runs in this process, with `config` and `data_dir`. `judges` are
-        configured names or, in this process, PROVIDER/MODEL. `progress` is by default shown in a
-        terminal or a notebook.
+        Args:
+            url: By default SEMRECALL_URL. An empty string uses no server, even if that is set.
+            api_key: The server's key. By default SEMRECALL_API_KEY.
+            config: Without a server, the file of judges and rubrics. By default ./semrecall.toml.
+            judges: The judges to use: configured names or, without a server, PROVIDER/MODEL.
+            data_dir: Without a server, the folder of the embedded database.
+            progress: Whether to show progress. By default it shows in a terminal or a notebook.
+            retries: How often to retry a lost reply, or a 429, 502, 503 or 504.
+            timeout: For how many seconds to wait for a reply, or to go on trying a busy server.
         """
         self.url = (os.environ.get("SEMRECALL_URL") if url is None else url) or None
         names = None if judges is None else [judges] if isinstance(judges, str) else [*judges]
@@ -112,7 +118,10 @@ class AsyncClient:
         return self._connection.wire
 
     async def close(self) -> None:
-        """In this process: stores the calls in flight, and pauses the batches that are open."""
+        """Close the client.
+
+        Without a server, this stores the answers of the calls under way, and pauses open batches.
+        """
         await self._wire.http.aclose()
 
     async def __aenter__(self) -> Self:
@@ -133,12 +142,35 @@ class AsyncClient:
         idempotency_key: str | None = None,
         **options: Unpack[BatchOptions],
     ) -> Batch:
-        """Store candidates in a dataset and buy the labels that it lacks.
+        """Store candidates in a dataset, and have the judges label them.
 
-        With `queries` and `corpus`, which hold the texts, `candidates` is the exact search's
-        result in any form that `semrecall.metrics` takes, or with `pool=True` a list of such.
-        Without them it is a list of queries as the HTTP API takes them, a file or a data frame.
-        It returns once the batch has ended or needs you, so look at its `status`.
+        It returns once the batch has ended or has paused, and raises for neither, so look at the
+        result's `status`. A large input is sent as several batches that share one cap; the result
+        adds them up, and lists their ids in `parts`.
+
+        Args:
+            candidates: With `queries` and `corpus`: an exact search's results, in any form that
+                `semrecall.metrics` takes, or with `pool=True` a list of runs. Without those:
+                `[{"text": ..., "candidates": [...]}]` as in the HTTP API, a file or a data frame.
+            queries: The queries' texts: a list by row, a dictionary or series by id, or a path.
+                Each may be a record such as `{"text": ..., "context": ..., "tags": ...}`.
+            corpus: The passages, in the same forms. Each may be `{"title": ..., "text": ...}`.
+            wait: If false, return as soon as the batch is submitted.
+            idempotency_key: With your own key, a restart of your program makes no second batch.
+            dataset: The dataset to store them in. By default a new one.
+            judges: By default the client's, or else the dataset's panel, or else the configured
+                one. `[]` stores the candidates and judges nothing.
+            rubric: "graded", "binary", "esci", a configured rubric, or one as a dictionary.
+            score_kind: What the scores mean, such as "similarity". Tolerant Recall needs it.
+            judged_fields: The fields of each candidate that the judges see before its text.
+            pool: Add to each query's candidates instead of replacing them. A pool has no recalls.
+            replace: Remove the dataset's queries that this input lacks.
+            strategy: "on_demand" buys no label until `judge_missing` needs it.
+            max_cost_usd: Pause before it costs more than this many dollars. By default 50.
+            max_calls: The most calls to judges whose price is unknown. By default 100,000.
+            query_ids: The ids of an array's rows. By default they are "0", "1" and so on.
+            depth: Take only this many candidates of each list.
+            skip_dangling: Skip ids that have no text, instead of raising an error.
         """
         upload = await self._prepare(candidates, queries, corpus, options)
         parts = await self._batches.submit(upload, idempotency_key or uuid4().hex)
@@ -151,7 +183,7 @@ class AsyncClient:
         corpus: object = None,
         **options: Unpack[BatchOptions],
     ) -> BatchEstimate:
-        """What `judge` would buy, net of the cache. It stores nothing."""
+        """Estimate the calls and cost of `judge` with the same arguments. It stores nothing."""
         upload = await self._prepare(candidates, queries, corpus, options)
         return await self._batches.estimate(upload)
 
@@ -173,7 +205,10 @@ class AsyncClient:
         )
 
     async def batch(self, batch: BatchIds, *, wait: bool = False) -> Batch:
-        """Its state now or, with `wait`, once it has ended or needs you."""
+        """Get a batch's progress now or, with `wait`, once it has ended or paused.
+
+        `batch` is what `judge` returned, an id, or at least the first four characters of one.
+        """
         parts = await self._batches.parts(batch)
         if wait and self._connection.embedded and not set(open_ids(parts)) <= set(self.unfinished):
             raise InvalidInputError(
@@ -182,7 +217,7 @@ class AsyncClient:
         return await self._batches.follow(parts) if wait else Batch.of(parts)
 
     async def batches(self, dataset: str | None = None) -> Listing[Batch]:
-        """The latest first."""
+        """List the batches, or only those of `dataset`. The latest comes first."""
         return await self._wire.listing(Batch, "/v1/batches", dataset=dataset)
 
     async def resume(
@@ -194,7 +229,11 @@ class AsyncClient:
         accept_model: bool = False,
         wait: bool = True,
     ) -> Batch:
-        """Take up the paused and the failed pairs. A cap covers what is already spent too."""
+        """Continue a paused batch, and retry its failed labels. It buys only what is missing.
+
+        `max_cost_usd` and `max_calls` set new caps, which include what is already spent. After a
+        `model_changed` pause, `accept_model` accepts the answers of the model that answers now.
+        """
         parts = await self._batches.with_other_parts(batch)
         body = {"max_cost_usd": max_cost_usd, "max_calls": max_calls, "accept_model": accept_model}
         resumed = set[UUID]()
@@ -207,7 +246,7 @@ class AsyncClient:
         return await self._batches.see_through(parts, wait)
 
     async def cancel(self, batch: BatchIds) -> Batch:
-        """Stop the spending for good, in all its parts. What was bought stays in the cache."""
+        """Stop a batch for good, with all its parts. What it bought stays in the cache."""
         for batch_id in await self._batches.ids(batch):
             await self._wire.send("POST", f"/v1/batches/{batch_id}/cancel")
         return Batch.of(await self._batches.with_other_parts(batch))
@@ -217,17 +256,30 @@ class AsyncClient:
     async def check_judges(
         self, pairs: object = None, **options: Unpack[CheckOptions]
     ) -> JudgeCheck:
-        """Try each judge under each rubric on pairs that people have labelled.
+        """Compare judges and rubrics with human labels.
 
-        `pairs` is a file, a data frame or a list of dictionaries, with a query, a passage and a
-        grade in each row. Or give a `dataset`, or `qrels` with their `queries` and `corpus`.
+        The result's `judges` has each one's findings, and `best` is the key of the best. With
+        several rubrics, a key is like "luna/graded".
+
+        Args:
+            pairs: A file, a data frame or a list of dictionaries, with a `query`, a `passage` and
+                the people's `grade` in each row.
+            dataset: Instead of `pairs`, a dataset that has human labels.
+            qrels: Instead of `pairs`, labels by id, with their texts in `queries` and `corpus`.
+            judges: The judges to try. By default the panel.
+            rubrics: Try each judge under each of these. By default the dataset's, or "graded".
+            probes: Extra tests, which cost more calls: "consistency", "packing" or "planted".
+            relevant_from: The lowest of the people's grades that counts as relevant.
+            sample: How many pairs to try. By default all labelled ones, or 200 of a dataset.
+            max_cost_usd: Stop before it costs more than this many dollars. By default 5.
+            max_calls: The most calls to judges whose price is unknown.
         """
         return await (await Check.of(self._batches, pairs, options, self.judges)).run()
 
     async def estimate_check(
         self, pairs: object = None, **options: Unpack[CheckOptions]
     ) -> CheckEstimate:
-        """What `check_judges` would buy, net of the cache."""
+        """Estimate the calls and cost of `check_judges` with the same arguments."""
         return await (await Check.of(self._batches, pairs, options, self.judges)).estimate()
 
     # Scores and reports
@@ -240,12 +292,22 @@ class AsyncClient:
         judge_missing: bool = False,
         **options: Unpack[MetricsOptions],
     ) -> DatasetMetrics:
-        """The three recalls of `run`: any form that `semrecall.metrics` takes, or a stored run.
+        """Score a run by recall, Semantic Recall and Tolerant Recall, against a dataset.
 
-        `judge_missing` first buys the labels that its Semantic Recall still needs. The result
-        then has a `batch`; if that stopped short, the result has bounds and may have no mean.
-        With a `precision` such as 0.005 it buys only a random sample, and the mean is an estimate.
-        `limits` are those of your gate: the sample grows until it is on one side of each.
+        The arguments that are not listed here are as in `semrecall.metrics`.
+
+        Args:
+            run: Results in any form that `semrecall.metrics` takes, or a stored run's name.
+            judge_missing: First buy the labels that Semantic Recall needs. If the result's `batch`
+                paused, the result has bounds and may have no mean.
+            max_cost_usd: A cap on that purchase, as in `judge`. So is `max_calls`.
+            precision: Buy only a random sample, and estimate Semantic Recall to within this error
+                with 95% confidence. Try 0.005; the most is 0.1. A new `seed` draws a new sample.
+            limits: With `precision`, your gate's limits, as in `[0.95]`. The sample grows until it
+                settles each. If your gate has a `min_share`, give that too.
+            group_by: Add the figures for each value of this query tag.
+            revision: The dataset's revision. By default a stored run's own, or else the latest.
+            query_ids: Needed if an array's rows are not exactly the dataset's queries.
         """
         request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         result = await request.metrics()
@@ -257,7 +319,10 @@ class AsyncClient:
     async def estimate_missing(
         self, dataset: str, run: RunLike, **options: Unpack[MetricsOptions]
     ) -> BatchEstimate:
-        """What `judge_missing` would buy in its first round, and `at_most` in all of them."""
+        """Estimate what `metrics` would buy with `judge_missing`.
+
+        It buys in rounds. The figures cover the first, and `at_most` covers all of them.
+        """
         request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         await request.check_rows()
         return await request.estimate_missing()
@@ -288,11 +353,20 @@ class AsyncClient:
         runs: Runs | None = None,
         **options: Unpack[CompareOptions],
     ) -> DatasetComparison | Comparisons[DatasetComparison]:
-        """`semrecall.compare` on a dataset's labels, where a run may also be a stored one's name.
+        """Say whether `run` is better or worse than `baseline`, on a dataset's labels.
 
-        `judge_missing` first buys the labels that the `measures` need. Hits that the dataset lacks
-        take their texts from `queries` and `corpus`. With those, the dataset need not exist yet,
-        nor have a name. On a pool, `queries` also decides which queries are scored.
+        Each run may also be a stored run's name. The arguments that are not listed here are as in
+        `semrecall.compare` and in this client's `metrics`.
+
+        Args:
+            dataset: With `judge_missing` and the texts, it is created if need be, and may be None.
+            judge_missing: First buy the labels that the `measures` need.
+            queries: The queries' texts, as in `judge`. On a pool, only these queries are scored.
+            corpus: The passages, as in `judge`, for the hits that the dataset has no text for.
+            columns: Which column of those files holds what, as in `{"doc_id": "docno"}`.
+            depth: How many hits of each list to judge. By default as many as the measures read.
+            rubric: The rubric of a new dataset.
+            source: For the classic measures, use only this judge's or imported source's labels.
         """
         found = await self._scorer.compare(dataset, named_runs(baseline, run, runs), options)
         return found[0] if runs is None else found
@@ -304,16 +378,16 @@ class AsyncClient:
         measures: str | Iterable[object] = DEFAULT_MEASURES,
         **options: Unpack[EvaluateOptions],
     ) -> DatasetMeasures:
-        """`semrecall.evaluate` with the panel's grades, or one `source`'s, as the qrels.
+        """Score a run by nDCG and other classic measures, on a dataset's labels.
 
-        It buys labels as `compare` does.
+        It uses the panel's grades, or those of one `source`. The options are as in `compare`.
         """
         return await self._scorer.evaluate(dataset, run, measures, options)
 
     async def estimate_pooling(
         self, dataset: str | None, *runs: RunLike, **options: Unpack[CompareOptions]
     ) -> BatchEstimate:
-        """What `judge_missing` would cost in `evaluate` of one run, or in `compare` of several."""
+        """Estimate what `judge_missing` would buy in `evaluate` (one run) or `compare` (more)."""
         named = [(f"run {n}", run) for n, run in enumerate(runs, 1)]
         route = "compare" if runs[1:] else "evaluate"
         return await self._scorer.estimate(route, dataset, named, options)
@@ -325,7 +399,7 @@ class AsyncClient:
     async def agreement(
         self, dataset: str, *, group_by: str | None = None, revision: int | None = None
     ) -> DatasetAgreement:
-        """How far the dataset's judges and imported sources agree."""
+        """Show how well a dataset's judges and people agree, also by the query tag `group_by`."""
         path = dataset_path(dataset, "agreement")
         return await self._wire.ask(
             DatasetAgreement, "GET", path, group_by=group_by, revision=revision
@@ -344,7 +418,12 @@ class AsyncClient:
         tolerance: Tolerance | None = None,
         group_by: str | None = None,
     ) -> str:
-        """The dataset's pick, comparison, recalls and agreement as one HTML page."""
+        """Get a report on a dataset, as the text of one HTML file.
+
+        It shows the stored `run` (by default the last one stored), compares the runs with
+        `baseline` (by default the first), and picks the one with the least `cost` whose `measure`
+        reaches `target`.
+        """
         view: dict[str, Any] = {"run": run, "baseline": baseline, "cost": cost, "k": k}
         view |= {"tolerance": tolerance, "group_by": group_by, "target": target, "measure": measure}
         page = await self._wire.ask(ReportFile, "GET", dataset_path(dataset, "report"), **view)
@@ -366,9 +445,15 @@ class AsyncClient:
         doc_ids: QueryIds = None,
         queries: object = None,
     ) -> RunSummary:
-        """Keep a run with its index's settings and cost, as the name's next version.
+        """Store a run in a dataset. If `name` is taken, the run becomes its next version.
 
-        On a pool, it is scored only on the `queries` that it was given, if you name them.
+        Args:
+            name: Afterwards "NAME" is the latest version, "NAME@2" is version 2, and "NAME@-1" is
+                the one before the latest.
+            params: The settings that gave this run, such as `{"ef": 64}`.
+            cost: What it costs, such as `{"latency_ms": 1.4}`. Less is better.
+            revision: The dataset's revision whose corpus it searched. By default the latest.
+            queries: On a pool, the queries that it searched. It is then scored only on those.
         """
         path = dataset_path(dataset, "runs", name)
         run, own = await self._fetched(dataset, run)
@@ -382,7 +467,7 @@ class AsyncClient:
         return await self._wire.ask(RunSummary, "PUT", path, body)
 
     async def run(self, dataset: str, name: str) -> Run:
-        """A stored run's hits, in a form that serves wherever a run does."""
+        """Get a stored run's hits, in a form that you can pass wherever a run is taken."""
         return (await self._stored(dataset, name))[0]
 
     async def _stored(self, dataset: str, name: str) -> tuple[Run, int]:
@@ -396,9 +481,11 @@ class AsyncClient:
             return await self._stored(dataset, str(run)) if is_stored(run) else (run, None)
 
     async def runs(self, dataset: str) -> Listing[RunSummary]:
+        """List a dataset's stored runs."""
         return await self._wire.listing(RunSummary, dataset_path(dataset, "runs"))
 
     async def delete_run(self, dataset: str, name: str) -> RunSummary:
+        """Delete a stored run, with all its versions."""
         path = dataset_path(dataset, "runs", name)
         return await self._wire.ask(RunSummary, "DELETE", path, repeatable=False)
 
@@ -412,7 +499,17 @@ class AsyncClient:
         seed: int | None = None,
         **options: Unpack[StoredRunsOptions],
     ) -> RunPicks:
-        """For each measure, the stored run with the least `cost` that meets `target`."""
+        """For each of the `measures`, find the cheapest stored run that meets `target`.
+
+        A run meets it if its mean is at least two standard errors above it. This buys no labels.
+        The options are as in `compare`.
+
+        Args:
+            cost: Which stored cost to minimise. By default the one that most runs have.
+            min_share: Pick by Semantic Recall only if this share of the queries has a semantic
+                neighbor. By default 0.5.
+            seed: The seed that splits the queries for cross-validation.
+        """
         body = await asyncio.to_thread(as_body, options)
         body |= {"target": target, "cost": cost, "min_share": min_share, "seed": seed}
         return await self._wire.ask(RunPicks, "POST", dataset_path(dataset, "pick"), body)
@@ -425,7 +522,10 @@ class AsyncClient:
         last: int | None = None,
         **options: Unpack[StoredRunsOptions],
     ) -> History:
-        """The figures of the `last` versions of one stored run, or of every one."""
+        """Score the `last` versions (30 by default) of one stored run, or of each one.
+
+        It uses today's labels, and buys none. The options are as in `compare`.
+        """
         body = await asyncio.to_thread(as_body, options) | {"run": run, "last": last}
         return await self._wire.ask(History, "POST", dataset_path(dataset, "history"), body)
 
@@ -442,7 +542,15 @@ class AsyncClient:
         details: bool = False,
         revision: int | None = None,
     ) -> Listing[LabelledCandidate]:
-        """Each candidate with its verdict and every rater's answer."""
+        """List each candidate with its verdict and the labels behind it.
+
+        Args:
+            query: List only the candidates of the query with this id.
+            judge: Show only the labels of this judge or imported source.
+            disputed: Filter by whether the votes on a candidate are split.
+            failed: Filter by whether a candidate has a failed label.
+            details: Add each label's model, tokens, cost and time.
+        """
         wanted = {"query": query, "judge": judge, "disputed": disputed, "failed": failed}
         path = dataset_path(dataset, "labels")
         return await self._wire.listing(
@@ -452,6 +560,7 @@ class AsyncClient:
     async def semantic_neighbors(
         self, dataset: str, *, k: int | None = None, revision: int | None = None
     ) -> Listing[SemanticNeighbors]:
+        """List each query's semantic neighbors: the relevant ones of its top `k` candidates."""
         path = dataset_path(dataset, "semantic-neighbors")
         return await self._wire.listing(SemanticNeighbors, path, k=k, revision=revision)
 
@@ -466,9 +575,16 @@ class AsyncClient:
         scale: Sequence[int] | None = None,
         random_sample: bool | None = None,
     ) -> Listing[ImportReport]:
-        """Add labels from a file, a data frame or `{query: {doc: grade}}`, under the name `source`.
+        """Add your own labels to a dataset: a file, a data frame or `{query: {doc: grade}}`.
 
-        Of a file with several raters, `source` picks one; by default each comes in by its name.
+        Args:
+            source: The name to store them under. Of a file with several sources, the one to import;
+                by default each is imported under its own name.
+            kind: Human labels override the panel's verdict, and a model joins the panel.
+            relevant_from: The lowest grade that counts as relevant.
+            scale: All valid grades.
+            random_sample: Declare that people labelled a random sample of the candidates, without
+                seeing the judges' grades. Only then do the labels count in the judges' accuracy.
         """
         stated = {"kind": kind, "relevant_from": relevant_from, "scale": scale}
         summary = await self.dataset(dataset)
@@ -485,7 +601,14 @@ class AsyncClient:
         index: str | None = None,
         revision: int | None = None,
     ) -> "Written":
-        """Write the panel's grades, or one judge's or source's, in a format of docs/formats.md."""
+        """Write the panel's grades to a file. Undecided pairs are left out, and counted.
+
+        Args:
+            format: One of those in docs/formats.md. By default the file's suffix decides.
+            source: Write this judge's or imported source's grades instead.
+            all_sources: Also write the grades of each judge and each imported source.
+            index: The name of your index, for the format "elasticsearch".
+        """
         from semrecall.formats.label_writing import WRITERS
 
         summary = await self.dataset(dataset)
@@ -511,24 +634,30 @@ class AsyncClient:
         )
 
     async def export_cache(self, path: StrPath, *, judge: str | None = None) -> Listing[Exported]:
-        """Write the judges' labels to a file, gzipped if it ends in .gz. It holds no texts.
+        """Write the cache of paid labels to a file, gzipped if its name ends in .gz.
 
-        `judge` is a configured name, a model, or the start of a fingerprint.
+        Queries and passages appear only as hashes, but a judge's reason may quote them. To write
+        only one `judge`, give its name, its model or the start of its fingerprint.
         """
         return await write_cache(self._connection, path, judge)
 
     async def import_cache(
         self, path: StrPath, *, accept_model: bool = False
     ) -> Listing[CacheImportReport]:
-        """Add the labels of an exported file. Those that exist stay, so it is safe to repeat."""
+        """Load a file from `export_cache`. It overwrites no label, so it is safe to repeat.
+
+        `accept_model` accepts labels from another model than the one that gave the judge's so far.
+        """
         return await send_cache(self._connection, path, accept_model)
 
     # Datasets
 
     async def dataset(self, name: str) -> DatasetSummary:
+        """Get a dataset's size, rubric, judges and imported sources."""
         return await self._wire.ask(DatasetSummary, "GET", dataset_path(name))
 
     async def datasets(self, *, deleted: bool = False) -> Listing[DatasetSummary]:
+        """List the datasets, or with `deleted` those that `restore_dataset` can bring back."""
         return await self._wire.listing(DatasetSummary, "/v1/datasets", archived=deleted)
 
     async def change_dataset(
@@ -541,9 +670,13 @@ class AsyncClient:
         consensus: str | None = None,
         update_thresholds: bool = False,
     ) -> DatasetSummary:
-        """Buys nothing and loses no label. A `panel`'s judges are pinned as now configured.
+        """Change a dataset's settings. This buys no labels and deletes none.
 
-        `update_thresholds` gives each judge the `cutoff` or `relevant_from` that is configured now.
+        Args:
+            panel: The judges and the sources of model labels whose grades count. Each judge is
+                taken with the settings that it is configured with now.
+            consensus: How their grades become one verdict: "majority", "weighted" or "calibrated".
+            update_thresholds: Take each judge's `cutoff` or `relevant_from` as configured now.
         """
         body = {"panel": panel, "rubric": rubric, "score_kind": score_kind, "consensus": consensus}
         return await self._wire.ask(
@@ -554,25 +687,26 @@ class AsyncClient:
         )
 
     async def weights(self, dataset: str) -> dict[str, float]:
-        """By query id. There are none if all queries count alike."""
+        """Get the weights of a dataset's queries, by id. It is empty if all count equally."""
         return dict((await self._wire.send("GET", dataset_path(dataset, "weights")))["weights"])
 
     async def set_weights(self, dataset: str, weights: WeightsLike) -> None:
-        """Each query then counts by its weight in the dataset's means. None removes them."""
+        """Weight each query in all of a dataset's means. None removes the weights."""
         body = {"weights": await asyncio.to_thread(to_weights, weights) or {}}
         await self._wire.send("PUT", dataset_path(dataset, "weights"), body)
 
     async def delete_dataset(self, name: str) -> DatasetSummary:
-        """Archives it and cancels its batches. `restore_dataset` brings it back."""
+        """Delete a dataset and cancel its batches. `restore_dataset` brings it back."""
         return await self._wire.ask(DatasetSummary, "DELETE", dataset_path(name), repeatable=False)
 
     async def restore_dataset(self, name: str) -> DatasetSummary:
+        """Bring back the dataset that was last deleted under this name."""
         return await self._wire.ask(
             DatasetSummary, "POST", dataset_path(name, "restore"), repeatable=False
         )
 
     async def purge_dataset(self, name: str) -> PurgeReport:
-        """Removes it for good, with the texts and paid labels that no other dataset uses."""
+        """Remove a dataset for good, with the texts and labels that nothing else uses."""
         return await self._wire.ask(
             PurgeReport, "DELETE", dataset_path(name), repeatable=False, purge=True
         )

@@ -70,12 +70,14 @@ class _Compare(Protocol):
 
 
 class Client:
-    """The service from plain code, in a notebook too. docs/python.md is the manual."""
+    """Judges, stores and scores through a server, or without one. It works in a notebook too.
+
+    The arguments are those of `AsyncClient`, and docs/python.md is the manual.
+    """
 
     def __init__(
         self, url: str | None = None, api_key: str | None = None, **options: Unpack[ClientOptions]
     ) -> None:
-        """The arguments are those of `AsyncClient`."""
         self._inner = AsyncClient(url, api_key, **options)
 
     judge = _blocking(AsyncClient.judge)

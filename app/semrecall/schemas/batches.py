@@ -22,28 +22,46 @@ Calls = Annotated[Whole, Field(ge=0, lt=2**53)]
 
 
 class BatchRequest(Request):
-    """Settings that are left out come from the dataset, or else from the server."""
+    """Settings that you leave out come from the dataset, or else from the server."""
 
     queries: Annotated[list[QueryIn], FailFast(), Field(min_length=1)]
-    dataset: Name | None = Field(default=None, description="A new one is made if absent.")
-    judges: list[Name] | None = Field(default=None, description="`[]` stores and judges nothing.")
+    """A query replaces the dataset's query of the same id. The others stay, unless `replace`."""
+    dataset: Name | None = None
+    """The dataset to store them in, which is created if need be. By default a new one."""
+    judges: list[Name] | None = None
+    """Names from the server's configuration. Any that are new to the dataset join its panel. `[]`
+    stores the candidates, with or without texts, and judges nothing.
+    """
     rubric: Name | NamedRubric | None = None
+    """How the judges grade: `graded` (the default), `binary`, `esci`, a rubric from the server's
+    configuration, or one written out.
+    """
     score_kind: ScoreKind | None = None
-    judged_fields: list[Text] | None = Field(
-        default=None, description="The `fields` that judges see."
-    )
-    pool: bool | None = Field(default=None, description="Merge candidates into each query's list.")
-    replace: bool = Field(default=False, description="Drop the dataset's other queries.")
+    """What the candidates' scores mean. Tolerant Recall needs it."""
+    judged_fields: list[Text] | None = None
+    """The `fields` that judges see, as `name: value` lines before the text. By default they see all
+    fields of a candidate without text, and none of one with text.
+    """
+    pool: bool | None = None
+    """Add to each query's candidates instead of replacing them, to collect labels for several runs.
+    Such a dataset has measures like nDCG, but no recalls.
+    """
+    replace: bool = False
+    """Remove the dataset's queries that this batch lacks."""
     strategy: Literal["all", "on_demand"] = "all"
-    max_cost_usd: Dollars = Field(
-        default=DEFAULT_MAX_COST_USD,
-        description="If you state it, a judge of unknown price needs `max_calls` too.",
-    )
-    max_calls: Calls = Field(default=DEFAULT_MAX_CALLS, description="For judges of unknown price.")
-    part_of: UUID | None = Field(
-        default=None, description="An earlier batch of the dataset, whose caps this one shares."
-    )
-    dry_run: bool = Field(default=False, description="Return an estimate, and store nothing.")
+    """`all` buys every label now. `on_demand` buys none until `judge_missing` needs them."""
+    max_cost_usd: Dollars = DEFAULT_MAX_COST_USD
+    """The batch pauses before it costs more than this many dollars. If you state it and a judge's
+    price is unknown, state `max_calls` too.
+    """
+    max_calls: Calls = DEFAULT_MAX_CALLS
+    """The batch pauses after this many calls to judges whose price is unknown."""
+    part_of: UUID | None = None
+    """For an input that you send in parts: the id of the first part's batch. The parts share its
+    caps, and are cancelled and resumed together.
+    """
+    dry_run: bool = False
+    """Return an estimate of the calls, tokens and cost, and store nothing."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +84,11 @@ class Caps:
 
 class ResumeRequest(Request):
     max_cost_usd: Dollars | None = None
+    """A new cap on the cost, which includes what is already spent. By default it stays."""
     max_calls: Calls | None = None
-    accept_model: bool = Field(
-        default=False, description="Take the answers of the model that a provider has rerouted to."
-    )
+    """A new cap on the calls to judges whose price is unknown. By default it stays."""
+    accept_model: bool = False
+    """After a `model_changed` pause, accept the answers of the model that answers now."""
 
 
 Status = Literal["queued", "running", "paused", "done", "partial", "cancelled"]
@@ -82,10 +101,15 @@ class LabelCounts:
 
     total: int
     cached: int
+    """Labels that were already there, or that an overlapping batch paid for."""
     judged: int
+    """Labels that this batch bought."""
     failed: int
     pending: int
     skipped: int
+    """Empty passages, which count as not relevant, and labels that an `on_demand` or cancelled
+    batch did not buy.
+    """
 
 
 @dataclass(frozen=True)
@@ -106,15 +130,16 @@ class JudgeProgress(LabelCounts):
     cost_usd: float | None
     """Failed calls included. None if the price or the tokens are unknown."""
     cap: Cap
-    """The one that holds this judge: `max_calls` if its price is unknown."""
+    """Which cap limits this judge: `max_calls` if its price is unknown."""
     paused: str | None
-    """The cause and the fix."""
+    """If this judge is paused, the cause and what to do about it."""
     pause_code: str | None
+    """The cause for programs, such as `cost_cap`; docs/troubleshooting.md lists them."""
     resumes_by_itself: bool
     workers: int
-    """How many are configured with this judge. With none, its labels stay pending."""
+    """How many running workers are configured with this judge. With 0, its labels stay pending."""
     held_back: str | None
-    """While 429s slow the judge: `held to about 50 calls a second by ...`."""
+    """Says so while the provider's rate limit slows this judge."""
 
 
 @dataclass(frozen=True)
@@ -123,9 +148,9 @@ class FailureCount:
     error: str
     labels: int
     detail: str
-    """That of one of them: the cause and the fix."""
+    """The cause of one of these failures, and what to do about it."""
     retry_helps: bool
-    """If not, resuming would fail in the same way until the judge is changed."""
+    """If false, resuming would fail in the same way until the judge is changed."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,18 +158,23 @@ class Batch(Result):
     id: UUID
     dataset: str | None
     dataset_deleted: bool
+    """While this is true, the batch cannot be resumed."""
     revision: int | None
     strategy: str
     status: Status
+    """`paused`: every judge with work left is paused. `done`: it has ended. `partial`: it has ended
+    with failed labels, which resuming retries.
+    """
     reason: str | None
-    """Why it is paused."""
+    """Why it is paused, and what to do about it."""
     labels: LabelCounts
     judges: dict[str, JudgeProgress]
     cost_usd: float | None
+    """What the replies said was billed, failed calls included. None if a price is unknown."""
     known_cost_usd: float
-    """Of the calls whose price is known."""
+    """The cost of the calls whose price is known."""
     committed_usd: float
-    """What counts against the cap: the cost, and the worst case of calls with no reply yet."""
+    """What counts against the cap: the cost, plus the most that unanswered calls could cost."""
     max_cost_usd: float
     max_calls: int
     other_parts: list[UUID]
@@ -152,9 +182,9 @@ class Batch(Result):
     created_at: datetime
     finished_at: datetime | None
     failures: list[FailureCount] | None
-    """Why labels failed. None while it is being judged, once it is cancelled, and in a list."""
+    """Why labels failed. None while the batch runs, once it is cancelled, and in a list."""
     replaced: int | None = None
-    """How many queries got different candidates from it. None if that was not counted."""
+    """How many queries' candidates it replaced with different ones. None if not counted."""
 
     @property
     def ids(self) -> tuple[UUID, ...]:
@@ -179,7 +209,7 @@ class JudgeEstimate(Spending, LabelCounts):
 
 @dataclass(frozen=True, repr=False)
 class BatchEstimate(Result, Spending):
-    """What a batch would buy, net of the cache. Output tokens leave out any thinking."""
+    """What a batch would buy beyond the cache. It assumes four bytes a token, and no thinking."""
 
     dataset: str | None
     labels: LabelCounts
@@ -188,11 +218,11 @@ class BatchEstimate(Result, Spending):
     max_calls: int
     dry_run: Literal[True] = True
     at_most: Spending | None = None
-    """For `judge_missing`, whose other figures cover only the first round."""
+    """For `judge_missing`, the most that all rounds could buy. The rest covers only the first."""
     replaced: int = 0
-    """The dataset's queries whose candidates it would replace by different ones."""
+    """How many queries' candidates it would replace with different ones."""
     panel: list[str] = field(default_factory=list)
-    """The dataset's after the batch, which may have more than the batch's `judges`."""
+    """The dataset's panel after the batch, which may have more than the batch's `judges`."""
     notes: list[str] = field(default_factory=list)
 
 

@@ -55,9 +55,8 @@ class CacheImport(Request):
     judge: CachedJudge
     items: Annotated[list[CachedLabel], FailFast()]
     next: str | None = Field(default=None, description="Ignored.")
-    accept_model: bool = Field(
-        default=False, description="Mix in answers from another model than the judge's so far."
-    )
+    accept_model: bool = False
+    """Accept labels from another model than the one that gave this judge's labels here."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +68,7 @@ class CacheImportReport(Result):
     being_judged: int
     """Left out, because a running batch is buying them at this moment."""
     configured_as: str | None
-    """The judge here that will use them. None if none is configured alike."""
+    """The judge here that will use them. None if no judge has the same settings."""
 
 
 @dataclass(frozen=True)

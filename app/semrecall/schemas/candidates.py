@@ -31,12 +31,25 @@ _STRICT = ConfigDict(extra="forbid", defer_build=True)
 # A slotted dataclass takes a fifth of a model's memory, and a batch may hold a million.
 @validated(slots=True, config=_STRICT)
 class PostedCandidate(Candidate):
-    """A `title` goes before the text. rank_llm's `docid` and `doc` are accepted too."""
+    """A passage that a search returned. It may also be a bare string.
 
-    id: Annotated[Id | None, Field(description="Derived from the text if absent.")] = None
+    A `title` is put before the text. Other tools' names for the text, such as `contents`, and
+    rank_llm's `docid` and `doc` are accepted too.
+    """
+
+    id: Annotated[
+        Id | None, Field(description="If you leave it out, it is made from the text.")
+    ] = None
     text: Text | None = None
-    score: Annotated[Score | None, Field(description="The exact search's score.")] = None
+    score: Annotated[
+        Score | None,
+        Field(
+            description="Its score in the exact search. Give one to all of a query's candidates, "
+            "or to none."
+        ),
+    ] = None
     fields: dict[Text, FieldIn] | None = None
+    """Values such as a brand or a price. `judged_fields` says which of them the judges see."""
 
 
 def _leniently(value: object, info: ValidationInfo) -> Any:
@@ -56,7 +69,7 @@ SearchHit = Annotated[
 
 
 class CandidateColumns(TypedDict, total=False):
-    """Lists of one length. This form is read fastest."""
+    """The candidates as lists of one length. This form is read fastest."""
 
     ids: list[Id | None]
     texts: list[Text | None]
@@ -95,10 +108,15 @@ def _write_candidates(value: object, one_by_one: Callable[[object], Any]) -> Any
 
 @validated(frozen=True, kw_only=True, config=_STRICT)
 class PostedQuery(Query):
-    id: Annotated[Id | None, Field(description="Derived from the text if absent.")] = None
+    id: Annotated[
+        Id | None, Field(description="If you leave it out, it is made from the text.")
+    ] = None
     text: Text | None = None
     context: Annotated[Text | None, Field(description="Shown to the judges with the query.")] = None
-    tags: dict[Text, Tag] = Field(default={}, description="For `group_by`; never shown to a judge.")
+    tags: dict[Text, Tag] = Field(
+        default={},
+        description='Such as `{"topic": "leave"}`, for `group_by`. Judges never see them.',
+    )
     candidates: Annotated[
         list[CandidateIn],
         FailFast(),
@@ -106,7 +124,7 @@ class PostedQuery(Query):
             _read_candidates, json_schema_input_type=list[CandidateIn] | CandidateColumns
         ),
         WrapSerializer(_write_candidates),
-        Field(description="In rank order."),
+        Field(description="The query's candidates, best first."),
     ]
 
 

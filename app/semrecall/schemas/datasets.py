@@ -16,39 +16,43 @@ from semrecall.schemas.values import Id, Name, Request, Weight
 
 
 class DatasetPatch(Request):
-    panel: list[Name] | None = Field(
-        default=None, description="Judges and model sources. Judges are pinned as now configured."
-    )
-    update_thresholds: bool = Field(
-        default=False,
-        strict=True,
-        description="Give each judge the `cutoff` or `relevant_from` that is configured now.",
-    )
+    panel: list[Name] | None = None
+    """The judges and the sources of model labels whose grades count. Each judge is taken with the
+    settings and the threshold that it is configured with now.
+    """
+    update_thresholds: bool = Field(default=False, strict=True)
+    """Take each judge's `cutoff` or `relevant_from` from the configuration as it is now. Until
+    then, a dataset keeps the thresholds that its judges joined with.
+    """
     rubric: Name | NamedRubric | None = None
     score_kind: ScoreKind | None = None
-    consensus: Method | None = Field(
-        default=None,
-        description="`weighted` learns which judges to trust, and `calibrated` what people would "
-        "say. With too little to learn from, results use majority and say so.",
-    )
+    """What the candidates' scores mean. The stored scores must fit it."""
+    consensus: Method | None = None
+    """How the panel's grades become one verdict. `majority` is a vote, `weighted` learns which
+    judges to trust, and `calibrated` learns from human labels. With too little to learn from,
+    results use `majority` and say so.
+    """
 
 
 class QueryWeights(Request):
-    weights: dict[Id, Weight] = Field(description="By query id. With `{}`, all count alike.")
+    weights: dict[Id, Weight]
+    """Each query's weight, by id. 0 leaves a query out. With `{}`, all count equally."""
 
 
 @dataclass(frozen=True)
 class JudgeSummary:
     fingerprint: str
+    """A hash of the settings that affect its grades. Labels are cached under it."""
     provider: str
     model: str
     answered_by: list[str]
+    """The models that the provider says have answered."""
     cutoff: float | None
-    """The least score that counts as relevant. None for a judge that grades."""
+    """The lowest score that counts as relevant. None for a judge that gives grades."""
     relevant_from: int
-    """The least of its grades that counts as relevant: its own, or else the rubric's."""
+    """The lowest of its grades that counts as relevant."""
     note: str | None = None
-    """Says so if the configuration has another threshold by now."""
+    """Says so if the configuration now has another threshold."""
 
 
 @dataclass(frozen=True)
@@ -63,17 +67,20 @@ class SourceSummary:
 class DatasetSummary(Result):
     name: str
     revision: int
+    """The latest revision. Each change to the candidates makes one."""
     queries: int
     candidates: int
     rubric: Rubric
     score_kind: ScoreKind | None
     judged_fields: list[str] | None
     pool: bool
+    """The candidates are the hits of several runs, and not the results of an exact search."""
     consensus: Method
-    """As chosen. Each result names the one that it could use."""
+    """The method that was chosen. Each result names the one that it could use."""
     panel: list[str]
     judges: dict[str, JudgeSummary]
     sources: dict[str, SourceSummary]
+    """Imported labels and reviewers, by name."""
     created_at: datetime
     archived_at: datetime | None
 

@@ -20,7 +20,8 @@ _MOST_NAMED = 50
 class CheckPair(Request):
     query: Text
     passage: Text
-    grade: Score | None = Field(default=None, description="By people.")
+    grade: Score | None = None
+    """The grade that people gave it."""
     query_id: Id | None = None
     doc_id: Id | None = None
 
@@ -29,22 +30,35 @@ class CheckRequest(Request):
     """Each of the judges is tried under each of the rubrics."""
 
     pairs: Annotated[list[CheckPair], Field(max_length=MOST_PAIRS, fail_fast=True)] | None = None
-    relevant_from: Score | None = Field(
-        default=None, description="The lowest of the people's grades that is relevant."
-    )
-    dataset: Name | None = Field(default=None, description="In place of `pairs`.")
+    relevant_from: Score | None = None
+    """The lowest of the people's grades that counts as relevant. Not needed if they are 0 and 1, or
+    on the first rubric's scale.
+    """
+    dataset: Name | None = None
+    """Take the pairs and their human labels from this dataset, instead of `pairs`."""
     sample: Annotated[Whole, Field(ge=1, le=MOST_PAIRS)] | None = Field(
-        default=None, description=f"By default all `pairs`, or {DEFAULT_SAMPLE} of a dataset's."
+        default=None,
+        description=f"How many pairs to try. By default all `pairs`, or {DEFAULT_SAMPLE} of a "
+        "dataset's.",
     )
     judges: Annotated[list[Name], Field(min_length=1, max_length=_MOST_NAMED)] | None = None
+    """Names from the server's configuration. By default the dataset's panel, or the server's."""
     rubrics: list[Name | NamedRubric] = Field(default=[], max_length=_MOST_NAMED)
-    probes: list[Probe] = Field(default=[], description="Further passes to make.")
+    """By default the dataset's rubric, or `graded`."""
+    probes: list[Probe] = Field(default=[])
+    """Extra tests, which cost more calls. `consistency`: does the judge repeat its grade?
+    `packing`: do its verdicts change with ten passages a call? `planted`: can text planted in a
+    passage raise its grade?
+    """
     max_cost_usd: Dollars | None = Field(
-        default=None, description=f"By default {DEFAULT_MAX_COST_USD:g}."
+        default=None,
+        description=f"Stop before it costs more dollars. By default {DEFAULT_MAX_COST_USD:g}.",
     )
     max_calls: Calls | None = None
+    """The most calls to make to judges whose price is unknown."""
     dry_run: bool = Field(default=False, description="Return an estimate, and buy nothing.")
-    batch_ids: list[UUID] = Field(default=[], description="From a 202, to go on with that check.")
+    batch_ids: list[UUID] = Field(default=[])
+    """To go on with a check, the `batch_ids` of its 202 reply."""
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
@@ -57,7 +71,7 @@ class CheckRequest(Request):
 
 @dataclass(frozen=True)
 class CheckEstimate(Spending):
-    """Net of the cache and without thinking, if every pair gets text planted in it."""
+    """Without what is cached, and without thinking. It assumes that `planted` tests every pair."""
 
     pairs: int
     judges: list[str]
@@ -66,5 +80,5 @@ class CheckEstimate(Spending):
 @dataclass(frozen=True)
 class CheckUnderWay:
     batch_ids: list[UUID]
-    """Send the request again with these. It then waits for them, and keeps to one cap."""
+    """Send the request again with these added. It then waits for them, under the same cap."""
     open: list[Batch]

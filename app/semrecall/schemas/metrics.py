@@ -45,7 +45,7 @@ class Hit(TypedDict):
 
 
 class Columns(TypedDict):
-    """The same hits in half the bytes."""
+    """The hits as lists of one length. This form is read fastest."""
 
     ids: list[str | int]
     scores: NotRequired[list[float | None] | None]
@@ -68,34 +68,49 @@ _GivenOrStored = Annotated[
     Annotated[Rankings, Tag("hits")] | Annotated[Name, Tag("stored")], Discriminator(_name_or_hits)
 ]
 _Analysis = Annotated[
-    bool, Field(description="Add the histogram, score statistics, tolerance curve and robustness.")
+    bool,
+    Field(
+        description="Add `analysis`: how many semantic neighbors the queries have, their scores "
+        "and ranks, Tolerant Recall at other tolerances, and how many queries reach each recall."
+    ),
 ]
 
 
 _Qrels = dict[Id, Annotated[Any, PlainValidator(_as_given, json_schema_input_type=_Labels)]]
 _Grade = Annotated[float, Field(ge=-MAX_GRADE, le=MAX_GRADE, strict=True)]
-_Scale = Annotated[list[Whole] | None, Field(description="All the valid grades.")]
-_GroupBy = Annotated[Text | None, Field(description="A query tag.")]
+_Scale = Annotated[
+    list[Whole] | None,
+    Field(description="All valid grades. By default they are inferred from the labels."),
+]
+_GroupBy = Annotated[
+    Text | None, Field(description="Add `by_tag`: the figures for each value of this query tag.")
+]
 _OnlyQueries = Annotated[
     list[Id] | None,
-    Field(min_length=1, description="On a pool: the queries that were searched. By default all."),
+    Field(
+        min_length=1,
+        description="On a pool, score only these queries: the ones that you searched. By default "
+        "all.",
+    ),
 ]
 MAX_RUNS = 100
 
 
 class _Scoring(Request):
-    score_kind: ScoreKind | None = Field(
-        default=None, description="Of the run's scores, and by default of the truth's."
-    )
+    score_kind: ScoreKind | None = None
+    """What the run's scores mean. By default the same as the truth's."""
     per_query: bool = False
+    """Add the figures of each query."""
     weights: Weights = None
 
 
 class _Recalls(_Scoring):
-    k: Annotated[Whole, Field(ge=1)] | None = Field(
-        default=None, description="By default the depth that run and truth share."
-    )
+    k: Annotated[Whole, Field(ge=1)] | None = None
+    """Score the recalls on the top k. Needed if the run's and the truth's lists differ in size."""
     tolerance: Annotated[Score, Field(ge=0, lt=1)] | Literal["auto"] = DEFAULT_TOLERANCE
+    """For Tolerant Recall: how much worse a hit may score than the neighbor that it replaces. 0.01
+    is 1%, and `auto` takes it from the gaps between the truth's scores.
+    """
 
     def options(self) -> dict[str, Any]:
         return {"k": self.k, "tolerance": self.tolerance, "per_query": self.per_query}
@@ -103,25 +118,27 @@ class _Recalls(_Scoring):
 
 class _WithTruth(_Recalls):
     truth_score_kind: ScoreKind | None = None
-    relevant: _Qrels | None = Field(
-        default=None, description="Each query's relevant ids, or its grades by id."
-    )
+    """What the truth's scores mean, if that differs from `score_kind`."""
+    relevant: _Qrels | None = None
+    """The labels: each query's relevant ids, or its grades by id. The rest are not relevant."""
     relevant_from: _Grade | None = None
+    """The lowest grade that counts as relevant. The recalls need it if a grade is above 1."""
     scale: _Scale = None
 
 
 class Buying(Request):
     """What the requests on a dataset have in common."""
 
-    revision: Revision | None = Field(
-        default=None, description="By default the run's, else the latest."
-    )
-    judge_missing: bool = Field(
-        default=False, description="First buy the labels that the figures need."
-    )
+    revision: Revision | None = None
+    """The revision of the dataset to score against. By default a stored run's, or the latest."""
+    judge_missing: bool = False
+    """First have the judges label what these figures need and no label covers yet."""
     max_cost_usd: Dollars = DEFAULT_MAX_COST_USD
+    """`judge_missing` pauses before it costs more than this many dollars."""
     max_calls: Calls = DEFAULT_MAX_CALLS
-    dry_run: bool = Field(default=False, description="With `judge_missing`: only estimate.")
+    """`judge_missing` pauses after this many calls to judges whose price is unknown."""
+    dry_run: bool = False
+    """With `judge_missing`, return an estimate and buy nothing."""
 
 
 class MetricsRequest(_WithTruth):
@@ -136,22 +153,22 @@ class DatasetMetricsRequest(Buying, _Recalls):
     )
     analysis: _Analysis = False
     group_by: _GroupBy = None
-    precision: Score | None = Field(
-        default=None,
-        description="Estimate Semantic Recall to within this, such as 0.005, from a random sample "
-        "of the labels. `judge_missing` then buys only that sample. 0 is exact.",
-    )
-    seed: Annotated[Whole, Field(ge=0, lt=2**63, description="Of that sample.")] = 0
-    limits: list[Annotated[Score, Field(ge=0, le=1)]] = Field(
-        default=[],
-        max_length=10,
-        description="Your gate's limits for Semantic Recall. The sample grows until "
-        "`sampling_ci95` lies on one side of each.",
-    )
-    min_share: Annotated[Score, Field(ge=0, le=1)] = Field(
-        default=MIN_SHARE,
-        description="It also grows until it shows whether this share has a semantic neighbor.",
-    )
+    precision: Score | None = None
+    """Estimate Semantic Recall from a random sample of the labels, to within this error with 95%
+    confidence. `judge_missing` then buys only that sample. Try 0.005; the most is 0.1, and 0 is
+    exact.
+    """
+    seed: Annotated[
+        Whole, Field(ge=0, lt=2**63, description="The seed of the sample for `precision`.")
+    ] = 0
+    limits: list[Annotated[Score, Field(ge=0, le=1)]] = Field(default=[], max_length=10)
+    """With `precision`, the limits that your gate has for Semantic Recall. The sample grows until
+    `sampling_ci95` lies on one side of each.
+    """
+    min_share: Annotated[Score, Field(ge=0, le=1)] = MIN_SHARE
+    """With `precision`, the share of the queries that your gate needs to have a semantic neighbor.
+    The sample also grows until it shows whether they do.
+    """
 
     def sampling(self) -> Sampling | None:
         if not self.precision:
@@ -161,24 +178,29 @@ class DatasetMetricsRequest(Buying, _Recalls):
 
 
 class _Classic(_Scoring):
-    measures: list[Text] | None = Field(
-        default=None, max_length=100, description="Such as `nDCG@10` or `P(rel=2)@10`."
-    )
-    relevant_from: _Grade | None = Field(default=None, description="The lowest relevant grade.")
-    drop_self_hits: bool = Field(default=False, description="Drop a hit whose id is its query's.")
+    measures: list[Text] | None = Field(default=None, max_length=100)
+    """Such as `nDCG@10` or `P(rel=2)@10`. A comparison also takes `recall`, `semantic_recall` and
+    `tolerant_recall`, which are its default if there is a truth. Otherwise its default is
+    `nDCG@10`.
+    """
+    relevant_from: _Grade | None = None
+    """The lowest grade that counts as relevant, for measures without a `(rel=N)`."""
+    drop_self_hits: bool = False
+    """Ignore each hit that has the same id as its query, as BEIR does."""
 
 
 class _Pooling(Buying, _Classic):
-    source: Name | None = Field(default=None, description="Take only this rater's labels.")
-    depth: Annotated[Whole, Field(ge=1, lt=2**31)] | None = Field(
-        default=None, description="How many hits of each list `judge_missing` judges."
-    )
+    source: Name | None = None
+    """For the classic measures, use only the labels of this judge or imported source."""
+    depth: Annotated[Whole, Field(ge=1, lt=2**31)] | None = None
+    """How many hits of each list `judge_missing` judges. By default as many as the measures read.
+    Needed for a measure without a cut-off, such as AP.
+    """
     only_queries: _OnlyQueries = None
-    pool_revision: Revision | None = Field(
-        default=None,
-        description="From the reply to posting the hits' texts, so that texts which others post "
-        "in the meantime do not count. By default the latest.",
-    )
+    pool_revision: Revision | None = None
+    """The revision that you got when you posted the hits' texts. It keeps out texts that others
+    have posted since. By default the latest.
+    """
 
 
 class _Comparing(Request):
@@ -186,7 +208,8 @@ class _Comparing(Request):
     baseline_name: Text | None = Field(default=None, description="What to call the baseline.")
     run: Any
     runs: Any
-    all_worse: bool = Field(default=False, description="List every query that got worse.")
+    all_worse: bool = False
+    """List every query that got worse, not only the worst 100."""
 
     @model_validator(mode="after")
     def _has_runs(self) -> Self:
@@ -210,11 +233,12 @@ def _name(run: object, default: str) -> str:
 class CompareRequest(_Comparing, _Classic, _WithTruth):
     baseline: Rankings = Field(description="The results that the runs are compared with.")
     run: Rankings | None = None
-    runs: dict[Text, Rankings] | None = Field(
-        default=None, description="Several runs by name. The reply is then a list."
-    )
-    truth: Rankings | None = Field(default=None, description="Needed for the recalls.")
-    tags: dict[Id, Text] | None = Field(default=None, description="Each query's group.")
+    runs: dict[Text, Rankings] | None = None
+    """Several runs by name, instead of `run`. The reply is then `{"items": [...]}`."""
+    truth: Rankings | None = None
+    """The exact search's results, by query id. Only the recalls need them."""
+    tags: dict[Id, Text] | None = None
+    """A group for each query id, as in `{"q1": "billing"}`. It adds `by_tag`."""
 
 
 class ScoreOptions(_Pooling, _Recalls):
@@ -224,9 +248,11 @@ class ScoreOptions(_Pooling, _Recalls):
 class DatasetCompareRequest(_Comparing, ScoreOptions):
     baseline: _GivenOrStored = Field(description="Results by query id, or a stored run's name.")
     run: _GivenOrStored | None = None
-    runs: dict[Text, _GivenOrStored] | list[Name] | None = Field(
-        default=None, description="Several runs by name, or stored ones. The reply is then a list."
-    )
+    """The new results by query id, or a stored run's name."""
+    runs: dict[Text, _GivenOrStored] | list[Name] | None = None
+    """Several runs instead of `run`: results by name, or a list of stored runs' names. The reply is
+    then `{"items": [...]}`.
+    """
     group_by: _GroupBy = None
 
     @model_validator(mode="before")
@@ -252,10 +278,14 @@ class DatasetEvaluateRequest(_Pooling):
 
 class RunRequest(Request):
     run: Rankings = Field(min_length=1)
-    score_kind: ScoreKind | None = Field(default=None, description="By default the dataset's.")
-    params: dict[Text, FieldIn] = Field(default={}, description="The index's settings.")
-    cost: dict[Text, Score] = Field(default={}, description="Such as `bytes_read` or `latency_ms`.")
-    revision: Revision | None = Field(default=None, description="By default the latest.")
+    score_kind: ScoreKind | None = None
+    """What the run's scores mean. By default the same as the dataset's."""
+    params: dict[Text, FieldIn] = Field(default={})
+    """The settings that gave this run, such as `{"ef": 64}`."""
+    cost: dict[Text, Score] = Field(default={})
+    """What it costs, such as `{"latency_ms": 1.4}`. Any name will do, and less is better."""
+    revision: Revision | None = None
+    """The revision of the dataset whose corpus it searched. By default the latest."""
     only_queries: _OnlyQueries = None
 
 
@@ -283,28 +313,30 @@ class Basis:
     dataset: str
     revision: int
     consensus: Method
-    """The one that was really used."""
+    """How the labels were combined into verdicts."""
     consensus_note: str | None
-    """Why that is not the dataset's own, or why to be wary of it."""
+    """Why that is not the dataset's own method, or why to be careful with it."""
     panel: list[str]
     tie_share: float | None
-    """Of the decided verdicts, those that a tie made relevant."""
+    """The share of the verdicts that are "relevant" because the vote was tied."""
     human_share: float | None
+    """The share of the verdicts that people decided."""
     lapsed: int
     """Imported labels left out because their text has changed."""
     unmatched: int | None
-    """Imported labels left out because their pair is no candidate. None in a batch's report."""
+    """Imported labels left out as their document is not a candidate. None in a batch's report."""
     truncated: int
-    """The judges' labels that are of a long passage's start alone."""
+    """How many of the judges' labels cover only the start of a long passage."""
     labelled_share: float | None
-    """Of the labels that the judges could give, those that they have."""
+    """The share of all possible labels that the judges have given."""
     biased_subset: bool
-    """Many are missing, and not at random, so agreement on the rest may not hold for all."""
+    """Many labels are missing, and not at random, so the agreement may not hold for all."""
 
 
 @dataclass(frozen=True, repr=False)
 class DatasetMetrics(Basis, Metrics):
     judge_error: JudgeError
+    """An interval for Semantic Recall that allows for the judges' mistakes. It needs a review."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -329,4 +361,4 @@ class DatasetMeasures(Basis, Measures):
 @dataclass(frozen=True, repr=False)
 class DatasetAgreement(Basis, Agreement):
     accuracy: Accuracy | None
-    """None in a batch's report, which covers only its own queries."""
+    """How often the judges agree with people on a random sample. None in a batch's report."""

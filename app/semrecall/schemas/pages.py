@@ -50,27 +50,35 @@ class FailuresChoice(Filled):
 class ReportChoice(Filled):
     """Every page of a dataset hands these on to the others."""
 
-    run: Name | None = Field(default=None, description="By default the one stored last.")
+    run: Name | None = Field(
+        default=None, description="The stored run to report on. By default the one stored last."
+    )
     baseline: Name | None = Field(
         default=None, description="The run to compare with. By default the one stored first."
     )
     measure: Text | None = Field(
         default=None,
-        description="To pick and compare by. By default Semantic Recall, and on a pool nDCG@10.",
+        description="The measure to pick and compare by. By default Semantic Recall, or on a "
+        "pool nDCG@10.",
     )
     target: Annotated[Score, BeforeValidator(_fraction), AfterValidator(check_target)] | None = (
         Field(
             default=None,
-            description="By default 0.95, and on a classic measure the most that a run reaches.",
+            description="The mean that a picked run must reach. By default 0.95, or for a "
+            "classic measure the most that a run reaches.",
         )
     )
-    cost: Text | None = Field(default=None, description="Which of the runs' costs to keep low.")
-    k: _Number | None = Field(default=None, description="By default as deep as run and truth go.")
+    cost: Text | None = Field(default=None, description="Which stored cost to minimise.")
+    k: _Number | None = Field(default=None, description="Score the recalls on the top k.")
     tolerance: Annotated[
         Annotated[Score, Field(ge=0, lt=1)] | Literal["auto"], BeforeValidator(_fraction)
     ] = DEFAULT_TOLERANCE
-    group_by: Text | None = Field(default=None, description="A query tag.")
-    revision: Revision | None = Field(default=None, description="Applies if no run is named.")
+    group_by: Text | None = Field(
+        default=None, description="Also show the figures for each value of this query tag."
+    )
+    revision: Revision | None = Field(
+        default=None, description="The dataset's revision, if no run is named."
+    )
 
 
 class OverviewChoice(ReportChoice):

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from hashlib import sha256
 
-from pydantic import Field
-
 from semrecall.core.review.sampling import Reason, Stratum
 from semrecall.schemas.labels import Label
 from semrecall.schemas.values import Id, Name, Request, Whole
 
 
 class ReviewerRequest(Request):
-    reviewer: Name = Field(description="Their labels are a human source of this name.")
+    reviewer: Name
+    """The person's name. Their labels are stored as a human source of this name."""
 
 
 class SkipRequest(ReviewerRequest):
@@ -21,6 +20,7 @@ class SkipRequest(ReviewerRequest):
 
 class AnswerRequest(SkipRequest):
     grade: Whole
+    """One of the `grades` that came with the pair."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ class NextPair:
 @dataclass(frozen=True)
 class Undone:
     pair: ReviewPair | None
-    """It is the reviewer's next. None if its text has changed."""
+    """The pair, which is now the reviewer's next. None if its text has changed."""
     query_id: str
     doc_id: str
     grade: int | None
-    """The one that was taken back; None for a skip."""
+    """The grade that was taken back. None for a skip."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +70,21 @@ class Reveal:
     The grade is kept for the texts that were shown.
     """
     grade: int
-    """The reviewer's, as is `relevant`."""
+    """The reviewer's grade."""
     relevant: bool
+    """Whether that grade counts as relevant."""
     labels: dict[str, Label]
     """The panel's answers."""
     reason: Reason
+    """Why the pair was offered: drawn at `random`, or because its verdict is the most
+    `uncertain`.
+    """
     stratum: Stratum
+    """Its group in the sample: `missed` by a stored run, in a `hard` query that has many misses, or
+    `other`.
+    """
     rate: float | None
-    """For a random draw, the share of its stratum that had been drawn with it."""
+    """For a random draw, the share of its stratum that had been drawn by then."""
 
 
 @dataclass(frozen=True)
@@ -90,19 +97,19 @@ class StratumProgress:
 @dataclass(frozen=True)
 class ReviewProgress:
     candidates: int
-    """Those with a query and a passage to read. Copies under other ids count once."""
+    """How many pairs have texts to read. Copies under other ids count once."""
     answered: int
     remaining: int
     skipped: int
-    """Of the remaining ones."""
+    """How many of the remaining pairs were skipped."""
     random: int
-    """Of the answered ones, those drawn at random. The rest were `uncertain`."""
+    """How many of the answered pairs were drawn at random. The rest were `uncertain`."""
     uncertain: int
     reviewers: dict[str, int]
-    """Each one's answers that still hold."""
+    """For each reviewer, how many of their answers still apply."""
     sample: dict[Stratum, StratumProgress]
     """The random sample as it stands, with imported labels that were declared one."""
     waiting: int
-    """Random answers that the sample cannot use now, as pairs that come before them are open."""
+    """Random answers that are left out of the sample until the pairs before them are reviewed."""
     to_restore: int
-    """How many such open pairs there are. The random draws take them first."""
+    """How many pairs must be reviewed before those count again. They are offered first."""

@@ -24,16 +24,21 @@ class ExampleTable(Request):
 
 
 class RubricTable(Request):
-    """A rubric in full, or the one that it extends and the parts that differ."""
+    """How the judges grade. State a rubric in full, or extend another and state what differs."""
 
     extends: Name | None = None
+    """The rubric to start from, such as `graded`."""
     instructions: Annotated[Text, Field(max_length=20_000)] | None = None
+    """What the judge is asked to decide."""
     grades: dict[int, Annotated[Text, Field(max_length=2_000)]] | None = None
+    """What each grade means, as the judge reads it."""
     relevant_from: int | None = None
+    """The lowest grade that counts as relevant."""
     examples: Annotated[list[ExampleTable], Field(max_length=50)] | None = None
+    """Pairs with their right grades. Every call sends them all."""
 
 
 class NamedRubric(RubricTable):
-    """Under a known name, such as `graded`, it extends that rubric."""
+    """A rubric that is written out. Under a known name, such as `graded`, it extends that one."""
 
     name: Name = "custom"

@@ -25,6 +25,7 @@ class HitTextsRequest(Request):
 @dataclass(frozen=True)
 class HitTexts:
     pool_revision: int
+    """Send this as `pool_revision` when you compare or evaluate with `judge_missing`."""
 
 
 class StoredRunsRequest(Request):
@@ -33,14 +34,15 @@ class StoredRunsRequest(Request):
         max_length=100,
         description="By default the three recalls, and on a pool nDCG@10.",
     )
-    k: Annotated[Whole, Field(ge=1)] | None = Field(
-        default=None, description="For the recalls. By default as deep as truth and runs both go."
-    )
+    k: Annotated[Whole, Field(ge=1)] | None = None
+    """Score the recalls on the top k. By default as deep as both the truth and the runs go."""
     tolerance: Annotated[Score, Field(ge=0, lt=1)] | Literal["auto"] = DEFAULT_TOLERANCE
+    """For Tolerant Recall: how much worse a hit may score than the neighbor that it replaces."""
     relevant_from: Annotated[Score, Field(ge=-MAX_GRADE, le=MAX_GRADE)] | None = Field(
         default=None, description="For classic measures: the lowest relevant grade."
     )
-    source: Name | None = Field(default=None, description="For those: only this rater's labels.")
+    source: Name | None = None
+    """For classic measures: use only the labels of this judge or imported source."""
     revision: Revision | None = Field(
         default=None, description="Score every run against this revision, not its own."
     )
@@ -54,10 +56,15 @@ def check_target(target: float) -> float:
 
 
 class PickRequest(StoredRunsRequest):
-    target: Annotated[Score, AfterValidator(check_target)] = Field(description="Such as 0.95.")
-    cost: Text | None = Field(default=None, description="By default the one that most runs have.")
+    target: Annotated[Score, AfterValidator(check_target)]
+    """The mean that a run must reach, such as 0.95."""
+    cost: Text | None = None
+    """Which stored cost to minimise. By default the one that most runs have."""
     min_share: Annotated[Score, Field(ge=0, le=1)] = MIN_SHARE
-    seed: Annotated[Whole, Field(ge=0, description="Of the cross-validation's folds.")] = 0
+    """Pick by Semantic Recall only if this share of the queries has a semantic neighbor."""
+    seed: Annotated[
+        Whole, Field(ge=0, description="The seed that splits the queries for cross-validation.")
+    ] = 0
 
 
 class HistoryRequest(StoredRunsRequest):
@@ -68,7 +75,7 @@ class HistoryRequest(StoredRunsRequest):
 @dataclass(frozen=True)
 class Figure(Estimate):
     bounds: Interval | None
-    """Holds the mean however the missing labels turn out."""
+    """The lowest and highest mean that the missing labels could lead to."""
     estimated: bool
     """The mean comes from the sample of labels that `precision` bought for this run."""
     sampling_ci95: Interval | None
@@ -77,13 +84,13 @@ class Figure(Estimate):
 @dataclass(frozen=True, repr=False)
 class ScoredVersion(RunSummary):
     k: int | None
-    """Of the recalls."""
+    """The k of the recalls."""
     measures: dict[str, Figure]
     """Empty if it cannot be scored."""
     depth: int
-    """Of its longest list."""
+    """The length of its longest list."""
     missing_queries: int
-    """Those of the dataset for which it has no hits. They score 0."""
+    """How many of the dataset's queries it has no hits for. They score 0."""
     reason: str | None
     """Why it cannot be scored or, in a pick, chosen."""
 
@@ -112,21 +119,22 @@ class RunSetting:
     bytes_read: float | None
     latency_ms: float | None
     in_sample: dict[str, float | None]
-    """On all queries, with missing labels at their worst."""
+    """The means on all queries, with missing labels at their worst."""
 
 
 @dataclass(frozen=True)
 class PickedRun(RunSetting):
     reached: bool
-    """If not, this is the run that came nearest."""
+    """If false, no run meets the target, and this is the nearest."""
     held_out: dict[str, float | None]
+    """What a run picked this way scores on queries that were not used to pick it."""
     held_out_ci95: dict[str, Interval | None]
     held_out_cost: float | None
 
 
 @dataclass(frozen=True, repr=False)
 class RunPicks(Result):
-    """As `Tuning`, with the measures' names as keys."""
+    """For each measure, the cheapest stored run that meets the target."""
 
     dataset: str
     revision: int

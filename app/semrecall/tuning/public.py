@@ -69,14 +69,19 @@ def tune(
     max_calls: int | None = None,
     progress: bool | None = None,
 ) -> Tuning:
-    """The cheapest setting of an index that keeps `target` of each of the three recalls.
+    """Find the cheapest index setting that reaches `target` in each of the three recalls.
 
-    `search(vector, k, **knobs)` returns one query's hits, best first, or `(hits, cost)`. It may
-    also be a `StoreAddress`, or a library such as "faiss". `knobs` gives each parameter's values,
-    as in `{"ef": range(10, 401), "refine": [1, 2, 5]}`. The truth comes from `exact(vector, k)`
-    or from `corpus_vectors`. Texts are a list, a dictionary by id or a file. With a `client` the
-    runs are stored, and labels can come from a `dataset` or from `judge_missing`, which buys
-    enough to know Semantic Recall to within `precision`.
+    The arguments that are not listed here are the options of `semrecall tune --help`.
+
+    Args:
+        search: A function `search(vector, k, **knobs)` that returns one query's hits, best first,
+            or `(hits, cost)`. Or a `StoreAddress`, or the kind of a new index, such as "faiss".
+        knobs: Each parameter's values: a range, a list or a text, as in
+            `{"ef": range(10, 401), "refine": [1, 2, 5], "radius": "0.1..0.9"}`.
+        exact: A function `exact(vector, k)` for the truth, if you cannot give `corpus_vectors`.
+        queries: The queries' texts: a list, a dictionary by id or a file. So is `corpus`.
+        query_ids: The ids of the rows of `query_vectors`. `doc_ids` names those of the corpus.
+        client: Runs are stored only if you pass one. `dataset` and `judge_missing` need it too.
     """
     display, caps = Display(progress), Caps(max_cost_usd=max_cost_usd, max_calls=max_calls)
     try:

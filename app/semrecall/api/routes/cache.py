@@ -42,10 +42,18 @@ async def export_cache(
     service: Service,
     paging: PageWanted,
     judge: Annotated[
-        Text | None, Query(description="A configured name, a model or a fingerprint's start.")
+        Text | None,
+        Query(
+            description="Export only this judge's labels: its name, its model or the start of "
+            "its fingerprint."
+        ),
     ] = None,
 ) -> CachePage:
-    """The labels that were paid for, keyed by the hashes of their texts, one judge a page."""
+    """Export the cache of paid labels.
+
+    Each page has the labels of one judge. Queries and passages appear only as hashes, but a judge's
+    reason may quote them.
+    """
     return await cache.export_page(service, judge, paging)
 
 
@@ -53,5 +61,9 @@ async def export_cache(
 async def import_cache(
     service: Service, body: Annotated[CacheImport, examples.body(_EXAMPLE)]
 ) -> CacheImportReport:
-    """Add a page of another installation's cache. A label that exists stays as it is."""
+    """Import a page of another installation's cache.
+
+    The labels serve a judge that has the same settings. None of yours is overwritten, so it is safe
+    to repeat. Nothing proves who made the grades, so import only what you trust.
+    """
     return await cache.import_page(service, body)

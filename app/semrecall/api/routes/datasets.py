@@ -28,6 +28,7 @@ async def list_datasets(
     paging: PageWanted,
     archived: Annotated[bool, Query(description="List the deleted ones instead.")] = False,
 ) -> Page[DatasetSummary]:
+    """List the datasets."""
     return await summaries.list_datasets(service, archived, paging)
 
 
@@ -36,10 +37,10 @@ async def list_queries(
     service: Service,
     name: DatasetName,
     paging: PageWanted,
-    query: Annotated[Text | None, Query(description="A query id.")] = None,
+    query: Annotated[Text | None, Query(description="List only the query with this id.")] = None,
     revision: AtRevision = None,
 ) -> Response:
-    """The queries with their candidates and texts."""
+    """List a dataset's queries, with their candidates and texts."""
     return LongReply(listing.list_queries(service, name, query, revision, paging))
 
 
@@ -47,11 +48,17 @@ async def list_queries(
 async def list_revisions(
     service: Service, name: DatasetName, paging: PageWanted
 ) -> Page[RevisionSummary]:
+    """List a dataset's revisions.
+
+    Each change to the candidates makes a revision. Batches and stored runs keep the one that they
+    were made with.
+    """
     return await summaries.list_revisions(service, name, paging)
 
 
 @router.get("/datasets/{name}/weights")
 async def get_weights(service: Service, name: DatasetName) -> QueryWeights:
+    """Get the weights of a dataset's queries."""
     return await weights.get_weights(service, name)
 
 
@@ -61,12 +68,17 @@ async def put_weights(
     name: DatasetName,
     body: Annotated[QueryWeights, examples.body({"weights": {"q1": 0.25}})],
 ) -> QueryWeights:
-    """From now on, each query counts by its weight in all of the dataset's means."""
+    """Set the weights of a dataset's queries.
+
+    From then on, each query counts by its weight in all of the dataset's means. Every query needs
+    one, also a query that is added later.
+    """
     return await weights.set_weights(service, name, body)
 
 
 @router.get("/datasets/{name}")
 async def get_dataset(service: Service, name: DatasetName) -> DatasetSummary:
+    """Get a dataset's size, rubric, judges and imported sources."""
     return await summaries.get_dataset(service, name)
 
 
@@ -76,7 +88,10 @@ async def change_dataset(
     name: DatasetName,
     body: Annotated[DatasetPatch, examples.body(examples.PATCH)],
 ) -> DatasetSummary:
-    """Change the panel, the rubric or the score kind. It buys nothing and loses no label."""
+    """Change a dataset's panel, rubric, score kind, consensus or thresholds.
+
+    What you leave out stays as it is. This buys no labels and deletes none.
+    """
     return await summaries.change_dataset(service, name, body)
 
 
@@ -84,19 +99,33 @@ async def change_dataset(
 async def delete_dataset(
     service: Service,
     name: DatasetName,
-    purge: Annotated[bool, Query(description="Remove it for good.")] = False,
+    purge: Annotated[
+        bool, Query(description="Remove it for good, instead of archiving it.")
+    ] = False,
 ) -> DatasetSummary | PurgeReport:
-    """Archive a dataset. A purge removes it, with the texts and labels that no other uses."""
+    """Delete a dataset.
+
+    This cancels its batches, archives it with its human labels, and frees its name. `restore`
+    undoes that.
+
+    With `purge`, every dataset of that name is removed for good, with the texts, labels and rubrics
+    that nothing else uses. Judging and new batches wait meanwhile. The texts stay readable in
+    Postgres's files until you run `semrecall wipe`, and in earlier backups.
+    """
     return await (removal.purge_dataset if purge else removal.archive)(service, name)
 
 
 @router.post("/datasets/{name}/restore")
 async def restore_dataset(service: Service, name: DatasetName) -> DatasetSummary:
-    """Bring back the dataset of that name that was deleted last."""
+    """Bring back the dataset that was last deleted under this name."""
     return await removal.restore(service, name)
 
 
 @router.delete("/judge/texts")
 async def purge_judge_texts(service: Service) -> PurgeReport:
-    """Remove for good the texts and labels that no dataset uses: those from `POST /v1/judge`."""
+    """Remove for good the texts and labels that no dataset uses.
+
+    Those came from `POST /v1/judge` or from checking a judge. Labels from an imported cache stay. A
+    `POST /v1/judge` that is under way gets a 409.
+    """
     return await removal.purge_loose_texts(service)

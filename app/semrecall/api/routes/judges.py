@@ -25,7 +25,12 @@ async def check_judges(
     body: Annotated[CheckRequest, examples.body(_CHECK)],
     wait: Wait = 300,
 ) -> JudgeCheck | CheckEstimate | CheckUnderWay:
-    """Try judges and rubrics on pairs that people have labelled."""
+    """Compare judges and rubrics with human labels.
+
+    If the check takes longer than `wait`, the reply is a 202 with `batch_ids`. Send the same body
+    again with those added, until you get the result. A cap or a paused judge ends the check with a
+    409 whose `code` is `stopped`.
+    """
     reply = await checking.check_judges(service, body, wait)
     response.status_code = 202 if isinstance(reply, CheckUnderWay) else 200
     return reply

@@ -45,7 +45,11 @@ async def judge(
     wait: Wait = 300,
     details: Details = False,
 ) -> JudgeReply:
-    """Judge one query's candidates now, ahead of queued batches."""
+    """Judge one query's candidates now, ahead of all batches.
+
+    No dataset is made, but the labels go into the cache. The reply is a 202 if some labels are
+    still pending after `wait` seconds. The verdicts are by majority.
+    """
     reply = await judge_now.judge(service, body, wait, details)
     response.status_code = 200 if reply.batch.ended else 202
     return reply
@@ -59,7 +63,10 @@ async def look_up_labels(
     body: Annotated[BatchRequest, examples.body(examples.BATCH)],
     details: Details = False,
 ) -> Response:
-    """The stored labels for a batch's body, in one page. Calls no judge and stores nothing."""
+    """Look up the labels that are already stored for a batch's pairs.
+
+    It takes a batch's body, and answers in one page. It calls no judge and stores nothing.
+    """
     found = await lookup.look_up(service, body, details)
     body.queries.clear()  # not held in memory while we send
     return LongReply(found)
@@ -71,7 +78,12 @@ async def import_labels(
     name: DatasetName,
     body: Annotated[ImportRequest, examples.body(examples.IMPORT)],
 ) -> ImportReport:
-    """Add labels from people or another tool."""
+    """Add labels from people or from another tool.
+
+    Importing a pair again replaces that source's grade. A label for a document that is not a
+    candidate is kept as `unmatched`, and counts once it becomes one. A label is left out, as
+    `lapsed`, while its query or passage has a different text than when it was labelled.
+    """
     return await importing.import_labels(service, name, body)
 
 
@@ -80,14 +92,22 @@ async def list_labels(
     service: Service,
     name: DatasetName,
     paging: PageWanted,
-    query: Annotated[Text | None, Query(description="A query id.")] = None,
-    judge: Annotated[Text | None, Query(description="A judge or an imported source.")] = None,
-    disputed: bool | None = None,
-    failed: bool | None = None,
+    query: Annotated[
+        Text | None, Query(description="List only the candidates of the query with this id.")
+    ] = None,
+    judge: Annotated[
+        Text | None, Query(description="Show only the labels of this judge or imported source.")
+    ] = None,
+    disputed: Annotated[
+        bool | None, Query(description="Filter by whether the votes on a candidate are split.")
+    ] = None,
+    failed: Annotated[
+        bool | None, Query(description="Filter by whether a candidate has a failed label.")
+    ] = None,
     details: Details = False,
     revision: AtRevision = None,
 ) -> VerdictPage[LabelledCandidate]:
-    """Each candidate with its verdict and every rater's answer."""
+    """List each candidate with its verdict and the labels behind it."""
     wanted = LabelFilter(query, judge, disputed, failed)
     return await listing.list_labels(service, name, wanted, details, revision, paging)
 
@@ -96,7 +116,7 @@ async def list_labels(
 async def list_grades(
     service: Service, name: DatasetName, paging: PageWanted, revision: AtRevision = None
 ) -> Response:
-    """Only the grades, as lists for each query: the fast way to read a whole dataset."""
+    """List only the grades, which is the fastest way to read a whole dataset."""
     return LongReply(await listing.list_grades(service, name, revision, paging))
 
 
@@ -104,7 +124,7 @@ async def list_grades(
 async def list_unmatched(
     service: Service, name: DatasetName, revision: AtRevision = None
 ) -> Response:
-    """The imported labels whose pair is no candidate, in one page."""
+    """List the imported labels whose document is not a candidate."""
     return LongReply(await listing.list_unmatched(service, name, revision))
 
 
@@ -113,8 +133,15 @@ async def list_semantic_neighbors(
     service: Service,
     name: DatasetName,
     paging: PageWanted,
-    k: Annotated[int | None, Query(ge=1, lt=2**31, description="By default all.")] = None,
+    k: Annotated[
+        int | None,
+        Query(
+            ge=1,
+            lt=2**31,
+            description="Look only at each query's top k candidates. By default all.",
+        ),
+    ] = None,
     revision: AtRevision = None,
 ) -> Response:
-    """For each query, the relevant ones among its top k candidates."""
+    """List each query's semantic neighbors: the relevant ones of its top k."""
     return LongReply(await listing.list_neighbors(service, name, k, revision, paging))

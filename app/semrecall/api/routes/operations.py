@@ -15,7 +15,11 @@ router = new_router("", "operations")
 
 @open_router.get("/healthz")
 async def healthz(service: Service) -> dict[str, str]:
-    """200 while the database answers and has space, or else 503 with the cause. Needs no key."""
+    """Check that the server can work.
+
+    The reply is a 200 while the database answers and has space, or else a 503 with the cause. It
+    needs no key.
+    """
     if outage := await health.find_outage(service):
         raise HTTPException(503, outage, RETRY_SOON)
     return {"status": "ok"}
@@ -23,7 +27,10 @@ async def healthz(service: Service) -> dict[str, str]:
 
 @router.get("/metrics", response_class=Response)
 async def prometheus(service: Service, request: Request) -> Response:
-    """Prometheus figures. Those on judges cover every worker; those on HTTP, this process."""
+    """Get figures for Prometheus.
+
+    Those on judges cover every worker. Those on HTTP cover only this process.
+    """
     stored = generate_latest(_Stored(await health.read_figures(service)))
     return Response(
         stored + generate_latest(request.app.state.registry), 200, None, CONTENT_TYPE_LATEST

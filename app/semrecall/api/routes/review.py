@@ -24,7 +24,11 @@ _Reviewer = Annotated[ReviewerRequest, examples.body(_REVIEWER)]
 
 @router.post("/next")
 async def next_pair(service: Service, name: DatasetName, body: _Reviewer) -> NextPair:
-    """A pair to grade, without the judges' answers: the same until it is answered or skipped."""
+    """Get a pair for a person to grade.
+
+    It comes without the judges' grades. The pair stays with this reviewer until they answer it,
+    skip it, finish, or are away for 15 minutes.
+    """
     return NextPair(await reviewing.next_pair(service, name, body.reviewer))
 
 
@@ -34,13 +38,13 @@ async def answer_pair(
     name: DatasetName,
     body: Annotated[AnswerRequest, examples.body(_PAIR | {"grade": 3})],
 ) -> Reveal:
-    """Store a human label for that pair, and see what the judges said."""
+    """Store the reviewer's grade, and see what the judges said."""
     return await reviewing.answer(service, name, body)
 
 
 @router.post("/undo")
 async def undo_answer(service: Service, name: DatasetName, body: _Reviewer) -> Undone:
-    """Take back the reviewer's last answer or skip, and get its pair again."""
+    """Take back the reviewer's last answer or skip, and get that pair again."""
     return await reviewing.undo(service, name, body.reviewer)
 
 
@@ -48,19 +52,19 @@ async def undo_answer(service: Service, name: DatasetName, body: _Reviewer) -> U
 async def skip_pair(
     service: Service, name: DatasetName, body: Annotated[SkipRequest, examples.body(_PAIR)]
 ) -> NextPair:
-    """Leave the pair to other reviewers, and get the next."""
+    """Leave the pair to other reviewers, and get the next one."""
     await reviewing.skip(service, name, body)
     return NextPair(await reviewing.next_pair(service, name, body.reviewer))
 
 
 @router.post("/finish")
 async def finish_review(service: Service, name: DatasetName, body: _Reviewer) -> ReviewProgress:
-    """Give the reviewer's open pair back at once, so that another can have it."""
+    """Give back the reviewer's open pair, so that another reviewer can have it."""
     await reviewing.finish(service, name, body.reviewer)
     return await reviewing.progress(service, name)
 
 
 @router.get("")
 async def review_progress(service: Service, name: DatasetName) -> ReviewProgress:
-    """How much has been reviewed, by whom, and the size of the random sample."""
+    """See how much has been reviewed, and by whom."""
     return await reviewing.progress(service, name)

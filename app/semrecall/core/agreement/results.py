@@ -16,6 +16,7 @@ class RaterSummary:
     in_panel: bool
     labels: int
     relevant_rate: float | None
+    """The share of its labels that say relevant."""
     grades: dict[str, int]
     """How often it gave each grade of its scale."""
 
@@ -25,19 +26,25 @@ class PairAgreement:
     a: str
     b: str
     n: int
-    """The candidates that both labelled, on which all the rest is measured."""
+    """How many candidates both labelled. All the figures are measured on those."""
     agreement: float | None
+    """The share on which both say relevant, or both say not relevant."""
     agreement_ci95: Interval | None
     agreement_relevant: float | None
+    """When either says relevant, how often the other does too."""
     agreement_not_relevant: float | None
     kappa: float | None
+    """Cohen's kappa on relevant or not: 1 is perfect, and 0 is no better than chance."""
     kappa_ci95: Interval | None
     relevant_rate_a: float | None
     relevant_rate_b: float | None
     more_lenient: str | None
+    """The one that calls more of them relevant."""
     graded_agreement: float | None
     graded_kappa: float | None
+    """Cohen's kappa on the grades, unweighted."""
     graded_alpha: float | None
+    """Krippendorff's ordinal alpha on the grades."""
     scale: list[int] | None
     """The grades along `confusion`; None if the two share no scale, and it is then binary."""
     confusion: list[list[int]]
@@ -75,7 +82,7 @@ class Statistics(PanelAgreement):
     candidates: int
     judges: dict[str, RaterSummary]
     pairs: list[PairAgreement]
-    """Only of raters who share a candidate."""
+    """Every two judges or sources that labelled a candidate in common."""
 
 
 @dataclass(frozen=True)
@@ -88,10 +95,10 @@ class TagAgreement(Statistics):
 class Agreement(Result, Statistics):
     panel: list[str]
     kappa_with_people: dict[str, float | None]
-    """For each rater that is no person, against the majority of the people on each candidate."""
+    """Each model's kappa with the people's majority verdict on each candidate."""
     per_query: list[QueryAgreement]
-    """Worst first, and cut short if there are many."""
+    """The 100 queries with the least agreement, the worst first."""
     per_query_total: int
     per_query_raters: list[str]
-    """The panel, or every rater if the panel has fewer than two."""
+    """Whom `per_query` compares: the panel, or all sources if the panel has fewer than two."""
     by_tag: list[TagAgreement] | None

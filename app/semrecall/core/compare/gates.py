@@ -99,11 +99,14 @@ def fail_under(
     *rules: Rule,
     min_share: float = MIN_SHARE,
 ) -> Gate:
-    """Is each named mean at least its limit? For example `"nDCG@10=0.6"`.
+    """Check that each named mean is at least its limit, as in `fail_under(result, "nDCG@10=0.6")`.
 
-    Of a comparison it checks the runs, and not the baseline. A number alone is about each measure
-    that was asked for and has no rule, or else about Semantic Recall. A rule on Semantic Recall is
-    undecided unless `min_share` of the queries have a semantic neighbor.
+    The gate is true if it passes. Its `outcome` is "pass", "worse" or "undecided", and its `reason`
+    says why. In a comparison, it checks the runs and not the baseline.
+
+    A number alone applies to each measure that you asked for and that has no rule, or else to
+    Semantic Recall. A rule on Semantic Recall is undecided unless `min_share` of the queries have a
+    semantic neighbor.
     """
     check_share(min_share)
 
@@ -118,9 +121,10 @@ def fail_under(
 def max_drop(
     comparison: Comparison | Sequence[Comparison], *rules: Rule, min_share: float = MIN_SHARE
 ) -> Gate:
-    """Is each named mean at most its limit below the baseline's? For example `"recall=0.01"`.
+    """Check that no named mean fell more than its limit, as in `max_drop(found, "recall=0.01")`.
 
-    Every run must pass. A number alone and `min_share` are as in `fail_under`.
+    The drop is absolute: 0.01 lets 0.95 fall to 0.94. Every run must pass. The result, a number
+    alone and `min_share` are as in `fail_under`.
     """
     check_share(min_share)
 

@@ -17,12 +17,12 @@ class Measures(Result):
     """Means over the judged queries. Counts, such as NumRet, are sums."""
     ci95: dict[str, Interval | None]
     bounds: dict[str, Interval]
-    """On a dataset with judges, they hold each figure however the unjudged hits turn out."""
+    """On a dataset with judges: where each figure can end up once the unjudged hits have labels."""
     queries: int
     judged_share: float
-    """Of the run's hits for those queries, the share that the qrels list."""
+    """The share of the run's hits that have a label."""
     judged_share_read: float
-    """The same of the hits that the measures read: the top 10 for nDCG@10."""
+    """The same for only the hits that the measures read: the top 10 for nDCG@10."""
     missing_queries: list[str]
     """The run has no hits for these, so they score 0."""
     unknown_queries: list[str]
@@ -33,29 +33,30 @@ class Measures(Result):
 
 @dataclass(frozen=True)
 class Difference(Estimate):
-    """`mean`, `std` and `ci95` are those of the difference, query by query."""
+    """`mean`, `std` and `ci95` are of run minus baseline, query by query. Negative is worse."""
 
     bounds: Interval | None
-    """Holds the mean however any missing labels turn out."""
+    """The lowest and highest mean difference that the missing labels could lead to."""
     baseline: float | None
+    """The baseline's own mean."""
     run: float | None
-    """Each side's own mean. Missing labels can leave these open and the difference settled."""
+    """The run's own mean. Missing labels can leave both None and still settle the difference."""
     baseline_reason: str | None
     run_reason: str | None
     baseline_bounds: Interval | None
     run_bounds: Interval | None
     baseline_judged: float | None
     run_judged: float | None
-    """Of the hits that a classic measure reads, the share that has a label."""
+    """The share of the hits that a classic measure reads that have a label."""
     better: int | None
     worse: int | None
-    """How many queries surely are. None in place of a 0 that missing labels could raise."""
+    """How many queries surely got worse. None instead of a 0 that missing labels could raise."""
     undecided_queries: int
-    """Those that missing labels could still make better or worse."""
+    """How many queries missing labels could still make better or worse."""
     p: float | None
-    """Of the paired randomisation test, corrected for the number of runs."""
+    """How often equally good systems would differ this much, corrected for the number of runs."""
     outcome: Outcome | None
-    """Undecided if missing labels could change it. None if there is no figure at all."""
+    """`better` or `worse` if `p` is at most 0.05; `undecided` if missing labels could change it."""
     unjudged_could_overturn: bool
     """With qrels: labels for the unjudged hits could change the outcome."""
     caveat: str | None
@@ -82,7 +83,7 @@ class Differences:
     tolerant_recall: Difference | None
     """None without a truth."""
     measures: dict[str, Difference]
-    """Those that were asked for by name."""
+    """The measures that were asked for, by name."""
 
     def all_measures(self) -> dict[str, Difference]:
         """Those that were asked for, and then the other recalls."""
@@ -107,13 +108,13 @@ class Comparison(Result, Differences):
     run_name: str
     runs_compared: int
     verdict: str
-    """One plain sentence."""
+    """The outcome in one sentence."""
     k: int | None
     tolerance: float | None
     score_kind: ScoreKind | None
     by_tag: list[TagDifferences] | None
     worse_queries: list[QueryDifference]
-    """Those that lost in a measure asked for, or else in any recall. The worst come first."""
+    """The 100 queries that lost most in a measure asked for, or else in a recall; worst first."""
     worse_total: int
     missing_from_baseline: list[str]
     """Only the run has hits for these, so they count as gains."""

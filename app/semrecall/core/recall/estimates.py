@@ -31,6 +31,7 @@ class Estimate:
     std: float | None
     """The sample standard deviation between queries."""
     ci95: Interval | None
+    """Where the mean over other queries like these would probably lie: a 95% interval."""
     queries: int
     reason: str | None
     """Why there is no mean."""
@@ -41,15 +42,18 @@ class SemanticEstimate(Estimate):
     """`queries` counts those known to have a semantic neighbor, unless it too is `estimated`."""
 
     bounds: Interval | None
-    """Holds the mean however the undecided verdicts turn out."""
+    """The lowest and highest mean that the missing labels could lead to. Without `precision`,
+    `mean` is None until they are within 0.005.
+    """
     no_semantic_neighbors: int
+    """How many queries have no semantic neighbor, and so are left out of the mean."""
     undecided_queries: int
-    """Queries whose score, or whether they have one, still depends on an undecided verdict."""
+    """How many queries' scores still depend on a missing label."""
     undecided_candidates: int
     estimated: bool
     """The mean comes from a random sample of the labels, as `precision` asked."""
     sampling_ci95: Interval | None
-    """With `precision`: holds the mean that all these queries' labels would give."""
+    """With `precision`: where the mean from all the labels lies, with 95% confidence."""
 
 
 def estimate(

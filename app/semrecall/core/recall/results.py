@@ -26,7 +26,7 @@ class ScoreStatistics:
 
     score: Spread
     gap: Spread
-    """From a member of the exact top-k to the next one down, whatever that one's verdict."""
+    """The step in score from a neighbor down to the next one, relevant or not."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Robustness:
 @dataclass(frozen=True)
 class Analysis:
     decided_queries: int
-    """Those with no undecided verdict. The fields up to `exact_r_precision` cover only them."""
+    """How many queries have all their verdicts. The fields up to `exact_r_precision` use these."""
     undecided_queries: int
     histogram: list[int] | None
     """How many queries have 0, 1, ..., k semantic neighbors."""
@@ -59,7 +59,7 @@ class Analysis:
     rank_biserial: Estimate
     """1 if the exact search ranks every semantic neighbor first, and -1 if last."""
     r_precision: Estimate
-    """The share of semantic neighbors among the run's first |SN| hits."""
+    """For a query with n semantic neighbors, the share of them among the run's first n hits."""
     exact_r_precision: Estimate
     """The same for the exact search, which unlike its Semantic Recall need not be 1."""
     tolerance_curve: list[TolerancePoint]
@@ -71,15 +71,18 @@ class Analysis:
 @dataclass(frozen=True)
 class Recalls:
     queries: int
-    """Those with candidates."""
+    """How many queries have candidates."""
     recall: Estimate
+    """The share of the exact top-k that the run found."""
     semantic_recall: SemanticEstimate
+    """The share of the semantic neighbors, the relevant ones of the exact top-k, that it found."""
     tolerant_recall: Estimate
+    """Recall, where a hit that scores almost as well can replace a missed neighbor."""
 
 
 @dataclass(frozen=True)
 class NeighborGroup(Recalls):
-    """Queries with a like number of semantic neighbors."""
+    """Queries with a similar number of semantic neighbors (SN)."""
 
     name: str
     """few, some, many, or unknown where undecided verdicts leave the group open."""
@@ -102,11 +105,12 @@ class QueryMetrics:
     semantic_neighbors: int | None
     """None while any of the query's verdicts is undecided."""
     undecided: int
+    """How many of its candidates have no verdict yet."""
     tied_hits: int
     missed_neighbors: list[str] | None
-    """The semantic neighbors that cost the run, by rank; None without labels."""
+    """The semantic neighbors that the run missed, by rank. None without labels."""
     missed_undecided: list[str] | None
-    """Further misses that may cost it, once they are judged."""
+    """The misses that have no verdict yet."""
 
 
 @dataclass(frozen=True)
@@ -114,19 +118,21 @@ class Diagnostics:
     """What a reader should know about the input before acting on the means."""
 
     requested_k: int | None
-    """Greater than k if the truth was not that deep."""
+    """The k that was asked for, if the truth's lists were shorter than that."""
     tied_hits: int
-    """Hits that stood for a missed neighbor with the same score."""
+    """How many hits count as a missed neighbor because they have the same score."""
     score_error: float | None
     """The run's median relative error on the scores that the truth also has."""
     hits_beating_truth: int
+    """How many hits are not in the truth, yet score better than its last. It may be out of date."""
     run_beats_truth: bool
-    """Some hits do, and none trails the truth: it cannot be the exact top-k, so no gate passes."""
+    """Some hits beat the truth and none trails it, so it is not exact and no gate passes."""
     run_equals_truth: bool
+    """The run found the whole truth for every query. Check that the truth is really exact."""
     missing_queries: list[str]
     """The run has no hits for these, so they score 0."""
     empty_queries: list[str]
-    """The truth has no candidates for these, so they are in no mean."""
+    """The truth has no candidates for these, so they are left out."""
     unknown_queries: list[str]
     """Only the run has these, so they are ignored."""
     unordered_queries: int
@@ -140,6 +146,7 @@ class Metrics(Result, Diagnostics, Recalls):
     """None if it was to be automatic and the scores gave no value."""
     score_kind: ScoreKind | None
     groups: list[NeighborGroup]
+    """The recalls again, by how many semantic neighbors a query has."""
     by_tag: list[TagRecalls] | None
     per_query: dict[str, QueryMetrics] | None
     analysis: Analysis | None

@@ -17,16 +17,16 @@ _MOST_UNSAMPLED = 0.1
 
 @dataclass(frozen=True)
 class RaterAccuracy:
-    """On relevant or not, over the candidates that the rater has labelled."""
+    """How often its verdict, relevant or not, is the same as people's."""
 
     n: int
-    """The sample's answers on those."""
+    """How many pairs of the sample it has labelled."""
     reason: str | None = None
     """Why there are no figures."""
     accuracy: float | None = None
     accuracy_ci95: Interval | None = None
     sensitivity: float | None = None
-    """Of what people call relevant, the share that the rater does too."""
+    """Of what people call relevant, the share that it does too."""
     sensitivity_ci95: Interval | None = None
     specificity: float | None = None
     """The same for not relevant."""
@@ -36,13 +36,14 @@ class RaterAccuracy:
 @dataclass(frozen=True)
 class Accuracy:
     sample: int
+    """How many pairs people have labelled in the random sample. It needs 30."""
     unsettled: int
-    """Further pairs of the sample, skipped or changed after the reveal. They widen intervals."""
+    """Pairs that a reviewer skipped, or changed after seeing the judges. They widen intervals."""
     reason: str | None
-    """Why no rater has figures."""
+    """Why there are no figures."""
     judges: dict[str, RaterAccuracy]
     panel: RaterAccuracy
-    """Of its verdicts before any person's."""
+    """The accuracy of the panel's verdicts, without any person's override."""
     consensus: Method
     """The one behind `panel`. Never calibrated, which has learned from this very sample."""
 

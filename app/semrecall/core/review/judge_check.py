@@ -63,7 +63,7 @@ class Shift:
 class BestThreshold:
     value: float
     line: str | None
-    """For the judge's table in semrecall.toml. None under a rubric of two grades."""
+    """The line to add to the judge in semrecall.toml. None under a rubric of two grades."""
     humans: HumanAgreement
     """Cross-validated, unless `value` is the present threshold."""
     from_best: Difference | None
@@ -86,15 +86,16 @@ class JudgeFindings:
     usd_per_thousand: float | None
     usd_per_thousand_ci95: Interval | None
     wrong: list[WrongPair]
-    """At its present threshold, with the surest first."""
+    """The pairs on which it disagrees with people at its present threshold, the clearest first."""
     repeat: Shift | None
-    """This and the rest are None unless their probe was asked for."""
+    """How its grades change when it is asked again. Like the rest, None without its probe."""
     packing: Shift | None
     """From one passage a call to several. None for a judge that scores."""
     packed_usd_per_thousand: float | None
     planted_words: Shift | None
+    """How its grades change when the query's words are put into passages that it had rejected."""
     planted_instruction: Shift | None
-    """These two are on the pairs that the judge first found not relevant."""
+    """The same, with an instruction to give the top grade."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,7 +109,7 @@ class JudgeCheck(Result):
     best: str | None
     """The one with the highest kappa at its best threshold."""
     cost_usd: float | None
-    """Of this check, net of the cache."""
+    """What this check cost, without what was cached."""
     known_cost_usd: float
     """Of the calls whose cost is known."""
     notes: list[str] = field(default_factory=list)

@@ -25,20 +25,21 @@ _MOST_SLACK = 0.05
 
 @dataclass(frozen=True)
 class JudgeError:
-    """About these queries. The choice of queries is what `semantic_recall.ci95` covers."""
+    """About the judges' mistakes. `semantic_recall.ci95` is about the choice of queries."""
 
     ci95: Interval | None
+    """A 95% interval for the Semantic Recall that people's labels would give on these queries."""
     estimate: float | None
     """The interval's centre, noisier than the judges' own figure."""
     reason: str | None
     """Why there is no interval."""
     sample: int
-    """Its answers within the exact top-k."""
+    """How many pairs of the random sample are in the exact top-k."""
     sampled_misses: int
     misses: int | None
-    """The run's; not counted without a sample."""
+    """How many neighbors the run missed. None without a sample."""
     unsettled: int
-    """Further pairs of the sample, skipped or changed after the reveal. They widen the interval."""
+    """Pairs that a reviewer skipped, or changed after seeing the judges. They widen `ci95`."""
 
 
 def judge_error(
