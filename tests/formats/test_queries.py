@@ -10,6 +10,8 @@ LISTS = {
     "plain.txt": "\ufefftea, green\r\n\r\n2 kettles \r\nnull\r\ntea, green",
     "headed.txt": "Queries\ntea, green\n2 kettles\nnull\n",
     "column.csv": '"tea, green"\n2 kettles\nnull\n',
+    "titled_raw.csv": 'March,,\ntime,user,query\n1,a,"tea, green"\n2,b,2 kettles\n3,a,null\n',
+    "excel.csv": "sep=;\ntime;user;query\n1;a;tea, green\n2;b;2 kettles\n3;a;null\n",
     "list.json": '["tea, green", "2 kettles", "null"]',
     "lines.jsonl": [{"query": text} for text in TEXTS],
 }
@@ -18,6 +20,7 @@ COUNTED = {
     "titled.csv": "March\n\nTop queries;Impressions\ntea, green;7\n2 kettles;2\nnull;1\n",
     "bare.csv": '"tea, green",7\n2 kettles,2\nnull,1\n',
     "bare.tsv": "tea, green\t7\n2 kettles\t2\nnull\t1\n",
+    "decimals.tsv": "tea, green\t7.0\n2 kettles\t2.0\nnull\t1.0\n",
     "counted.tsv": "count\tquery\n7\ttea, green\n2\t2 kettles\n1\tnull\n",
     "uniq.txt": "      7 tea, green\n      2 2 kettles\n      1 null\n",
     "log.jsonl.gz": [{"text": t, "count": n} for t, n in zip(TEXTS, (7, 2, 1), strict=True)],
@@ -55,6 +58,10 @@ async def test_a_derived_id_is_the_one_that_the_api_gives(save, service):
         ("a.tsv", "green tea\t1\nblack tea\t2\n", "text seems to come first"),
         ("a.tsv", "1200\ttea\n30\tmilk\n30\tjam\n", "may be counts or ids; add the header"),
         ("a.csv", "query;count\ntea;1.200\n", "line 2: .*thousands separator"),
+        ("a.tsv", "tea\t1,200\nmilk\t30\njam\t2\n", "line 1: .*thousands separator"),
+        ("a.tsv", "tea\t1\xa0200\nmilk\t30\njam\t2\n", "line 1: .*thousands separator"),
+        ("a.tsv", "tea\t40\nmilk\t30\njam\t<10\n", "line 3: the count '<10' is not"),
+        ("a.csv", "query_id\n7\n12\n", "only column is 'query_id'"),
         ("a.csv", "query,count\ntea,-1\n", "line 2: the count '-1' is negative"),
         ("a.csv", "query,count\ntea,3\nmilk,2\nTotal,5\n", "'Total' looks like a total"),
         ("a.csv", "query,count\ntea,\n", "line 2: it has no count"),
@@ -94,6 +101,20 @@ def test_an_odd_query_leaves_a_list_a_list(save, odd):
     for texts in [odd, "tea", "milk"], ["tea", "milk", odd]:
         found = read_queries(save("log.txt", "\n".join(texts)))
         assert [query.text for query in found.values()] == texts
+
+
+@pytest.mark.parametrize(
+    ("read", "header"), [(read_queries, "query,count"), (read_weights, "query_id,weight")]
+)
+def test_a_total_is_no_query(save, read, header):
+    with pytest.raises(InvalidInputError, match="line 4: it looks like a total"):
+        read(save("a.csv", f"{header}\ntea,0.1\nmilk,0.2\nTotal,0.3\n"))
+    assert len(read(save("b.csv", f"{header}\ntea,1\nmilk,2\ntotal,4\n"))) == 3
+
+
+def test_a_log_may_start_with_a_query_about_markup(save):
+    sample = semrecall.sample_queries(save("log.tsv", "<div> centre\t7\ntea\t2\n"))
+    assert [query.text for query in sample.queries] == ["<div> centre", "tea"]
 
 
 def test_the_lines_of_a_raw_log_are_its_weights(save):

@@ -12,6 +12,7 @@ from semrecall.core.data.columns import matches, plain
 from semrecall.core.data.records import to_tags
 from semrecall.core.data.text import query_id_of
 from semrecall.core.errors import InvalidInputError
+from semrecall.core.traffic.sampling import is_total
 from semrecall.formats import csv, json, trec
 from semrecall.formats.detect import TABLES, Reader, format_of, names_format
 from semrecall.formats.io.files import InputFile, LayoutError, StrPath, choose, suffix_of, write
@@ -25,6 +26,8 @@ _FORMS = (
     "JSON Lines, CSV or Parquet with a `query` or `text` for each"
 )
 _NUMBERED = re.compile(r"\s*[A-Za-z_-]{0,8}\d+\.?[ :,;|\t]")
+_SEPARATORS = ",\t;|"
+_NUMBER = re.compile(r'"?\d[\d.,\s]*"?')
 _COUNTED = re.compile(r" *(\d+) (.*)")
 _BRACKETED = re.compile(r'\s*(\[[^\W\d][^\]"\n]*\]|\{\w+\})')
 """A query such as `[urgent] reset` starts like JSON."""
@@ -47,6 +50,7 @@ def read_queries(
     file = InputFile(path, columns)
     queries = _Topics() if format_of(file, format, "csv") == "topics" else dict[str, Query]()
     table = whole(file, _tables(file, format, is_log=False))
+    _refuse_total(table)
     for row, query in enumerate(_queries(table)):
         if queries.setdefault(str(query.id), query) != query:
             name = query.id if _id_column(table) else query.text
@@ -58,6 +62,7 @@ def read_weights(path: StrPath, *, columns: Mapping[str, str] | None = None) -> 
     """Each query's `weight`, or else its count or its lines, by id. Repeats add up."""
     file = InputFile(path, columns)
     table = whole(file, _tables(file, None, is_log=True, needs_text=False))
+    _refuse_total(table)
     name, key = table.find("weight", "count"), _id_column(table)
     ids = table.ids(key) if key else [str(query.id) for query in _queries(table)]
     weights = dict.fromkeys(ids, 0.0)
@@ -119,6 +124,14 @@ def _amounts(table: InputTable, name: str) -> pl.Series:
     return amounts
 
 
+def _refuse_total(table: InputTable) -> None:
+    if (name := table.find("weight", "count")) and table.frame.height > 2:
+        amounts = table.parsed(name).fill_null(0)
+        row = amounts.arg_max() or 0
+        if is_total(str(table.frame.row(row)), amounts[row], amounts.sum()):
+            raise table.error(row, "it looks like a total of the other rows; remove it")
+
+
 def _queries(table: InputTable) -> Iterator[Query]:
     texts, contexts = _texts(table), table.optional_texts("context")
     ids: Iterable[str]
@@ -140,6 +153,8 @@ def _tables(
     found = format_of(file, format, "csv")
     guessed = not (format or names_format(suffix_of(file.path)))
     if guessed and found == "json" and _BRACKETED.match("".join(file.head)):
+        found = "csv"
+    if guessed and found == "topics" and suffix_of(file.path) == ".tsv":
         found = "csv"
     read = choose(found, readers, f"the queries in {file.path}")
     try:
@@ -168,7 +183,7 @@ def _text_tables(file: InputFile, is_log: bool) -> Iterable[InputTable]:
         return csv.id_and_text_tables(file)
     # Further down in a list of queries, a line such as "keywords, synonyms" is one of them.
     for number, line in head if is_csv else head[:1]:
-        if header := _header(file, number, line, is_first=number == head[0][0]):
+        if header := _header(file, number, line, _starts_table(head, number)):
             plain_lines = len(header.names) == 1 and not is_csv
             return _lines(file, number) if plain_lines else csv.tables(file, header)
     if separator := _before_counts(lines):
@@ -184,6 +199,8 @@ def _text_tables(file: InputFile, is_log: bool) -> Iterable[InputTable]:
             f"its lines seem to hold more than a query, as in {lines[0][:80]!r}. Add a header that "
             f"names the columns, or the single word `query` if each line is one"
         )
+    if is_csv and lines and any(matches(role, lines[:1]) for role in ("query_id", "count")):
+        raise file.unknown_layout(f"its only column is {lines[0]!r}, so it has no queries")
     return csv.tables(file, csv.Header(",", 0, ["query"])) if is_csv else _lines(file, 0)
 
 
@@ -214,13 +231,24 @@ def _starts_with_ids(file: InputFile, lines: list[str], is_log: bool) -> bool:
     return False
 
 
+def _starts_table(head: list[tuple[int, str]], number: int) -> bool:
+    """Whether the line is the first, or has only titles above it and at least three rows below."""
+    at = [n for n, _ in head].index(number)
+    lines = [line for _, line in head]
+    separator = max(_SEPARATORS, key=lines[at].count)
+    width = lines[at].count(separator)
+    are_titles = all(line.strip(separator).count(separator) < width for line in lines[:at])
+    are_rows = lines[at + 3 :] and all(line.count(separator) >= width for line in lines[at + 1 :])
+    return at == 0 or bool(are_titles and are_rows)
+
+
 def _header(file: InputFile, number: int, line: str, is_first: bool) -> csv.Header | None:
     """If it names texts or ids and their counts. The first line may name the texts alone."""
 
     def has(*roles: str) -> bool:
         return any(matches(role, names, file.columns) for role in roles)
 
-    separator = max(",\t;|", key=line.count)
+    separator = max(_SEPARATORS, key=line.count)
     names = [name.strip(' "') for name in line.split(separator)]
     if not has(*_TEXT):
         names = ["query" if plain(name) in _HEADINGS else name for name in names]
@@ -238,6 +266,10 @@ def _before_counts(lines: list[str]) -> str | None:
             counts = [int(count.strip(' "')) for *_, count in rows]
             if not all(a < b for a, b in pairwise(counts)):
                 return separator
+    # If most are numbers, the others are counts that were written wrongly, and are refused as such.
+    ends = [line.partition("\t")[2] for line in lines]
+    if all(ends) and len(ends) < 2 * sum(bool(_NUMBER.fullmatch(end)) for end in ends):
+        return None if all(end.strip(' "').isdecimal() for end in ends) else "\t"
     return None
 
 

@@ -146,7 +146,9 @@ def test_with_qrels_the_picks_are_stored_and_the_dataset_gives_the_same_figures(
             assert pick["in_sample"][metric] >= 0.9
             assert pick["latency_ms"] > 0
         assert "against <bdi>bytes_read" in client.report(name)
-    picked = cli(f"pick --dataset {name} --target 0.9 --json")["best"]
+    again = cli(f"pick --dataset {name} --target 0.9 --json")
+    assert again["savings"]["at_same_number"]["semantic_recall"]["saving"] == saved
+    picked = again["best"]
     for metric, pick in best.items():
         assert picked[metric]["run"] == pick["run"]
         assert picked[metric]["in_sample"] == pytest.approx(pick["in_sample"])

@@ -7,6 +7,7 @@ the Horvitz-Thompson estimator for a bottom-k sample.
 """
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable
 
@@ -38,7 +39,7 @@ def draw_sample(log: Log, n: int, seed: int) -> TrafficSample:
         raise InvalidInputError("the log has no query with a text and a count above 0")
     rows, searches, has_counts = _count(log, kept)
     counts = rows["count"].to_numpy()
-    if 2 * counts[0] == searches > 2 and _TOTAL.search(rows["text"][0]):
+    if searches > 2 and is_total(rows["text"][0], counts[0], searches):
         raise InvalidInputError(
             f"the log's row {rows['text'][0]!r} looks like a total of the other rows; remove it"
         )
@@ -69,6 +70,11 @@ def draw_sample(log: Log, n: int, seed: int) -> TrafficSample:
             "number before a tab is an id."
         )
     return TrafficSample(queries, searches, notes)
+
+
+def is_total(name: str, amount: float, of_all_rows: float) -> bool:
+    """Whether a row is a spreadsheet's total of the others."""
+    return math.isclose(2 * amount, of_all_rows) and bool(_TOTAL.search(name))
 
 
 def _searches(part: pl.DataFrame) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -164,7 +165,7 @@ class InputTable:
             cells = self.frame[name]
             self.refuse(wrong & self.blank(name), cells, f"it has no {what}")
             cause = f"the {what} {{}} is not a finite number"
-            if "," in str(cells.filter(wrong)[0]):
+            if re.search(r",|\d\s\d", str(cells.filter(wrong)[0])):
                 cause += "; use one decimal mark throughout, and no thousands separator"
             self.refuse(wrong, cells, cause)
         return values
