@@ -186,7 +186,7 @@ def test_a_wrong_or_missing_key_stops_generating_and_embedding_as_it_does_a_batc
     [
         ("-o corpus.jsonl", "one of the inputs"),
         ("-o q.csv", "JSON Lines"),
-        ("-o q.jsonl --judge local/cross-encoder/ms-marco-MiniLM-L6-v2", "only scores pairs"),
+        ("-o q.jsonl --judge local/cross-encoder/ms-marco-MiniLM-L6-v2", "only gives scores"),
         ("-o q.jsonl --like absent.txt", "absent.txt"),
     ],
 )

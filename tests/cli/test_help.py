@@ -13,7 +13,7 @@ def examples(text):
     return [shlex.split(line) for line in re.findall(r"^ +semrecall (.*)", lines, re.MULTILINE)]
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "demo"])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_examples_that_parse(name, offline_folder):
     (offline_folder / "labels.zip").touch()
     found = examples(COMMANDS[name].help)

@@ -61,9 +61,9 @@ def test_a_binary_rater_keeps_its_own_threshold():
         ({"q": {"d": 3}}, {}, "'b' has the grades 3.*relevant.from"),
         ({"q": {"d": 5}}, {"relevant_from": 1, "scale": range(4)}, "b: .* has 5, off the scale"),
         ({"q": {"d": 999}}, {}, "the grade 999"),
-        ({"q": {"other": 1}}, {}, "no two raters"),
+        ({"q": {"other": 1}}, {}, "no two sources"),
         ({}, {}, "'b' has no labels"),
-        ({"q": {"d": 1}}, {"humans": ["c"]}, "no rater is named 'c'"),
+        ({"q": {"d": 1}}, {"humans": ["c"]}, "no source is named 'c'"),
         (pd.DataFrame({"qid": "q", "docid": "d", "label": [0, 1]}), {}, "grade 1 here but 0"),
     ],
 )

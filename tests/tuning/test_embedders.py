@@ -288,8 +288,8 @@ def test_a_wrong_choice_or_function_is_named(choice, source, cause):
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        ('provider = "openai"\nmodel = "m"\npack = 2', "`pack` is none of this embedder's"),
-        ('provider = "local"\nmodel = "english"\nbase_url = "x"', "`base_url` is none of"),
+        ('provider = "openai"\nmodel = "m"\npack = 2', "`pack` is not a setting of this embedder"),
+        ('provider = "local"\nmodel = "english"\nbase_url = "x"', "`base_url` is not a setting"),
         ('provider = "openai"\nmodel = "m"\nbase_url = "x"', "embedders.e.base_url: must be a URL"),
         ('provider = "openai"\nmodel = "m"\ndimensions = 0', "embedders.e.dimensions"),
     ],

@@ -163,7 +163,7 @@ async def test_answer_after_the_hold_has_expired_gets_a_notice_and_the_next_pair
     lost = await shown(tab)
     assert (await take(site, "away", "bob"))["passage"] == lost
     await press(tab, "1")
-    await expect(tab.get_by_role("alert")).to_contain_text("no longer with you")
+    await expect(tab.get_by_role("alert")).to_contain_text("no longer assigned to you")
     assert await shown(tab) != lost
 
 

@@ -142,7 +142,7 @@ async def test_lowered_cap_applies_to_the_jobs_that_are_queued(start, provider):
     batch_id = await api.submit(queries(1, 100))
     await eventually(lambda: provider.calls)
     resume = f"/v1/batches/{batch_id}/resume"
-    assert "already spent" in await api.post(resume, {"max_calls": 0}, 409)
+    assert "has spent" in await api.post(resume, {"max_calls": 0}, 409)
     await api.post(resume, {"max_calls": 30}, wait=60)
     assert len(provider.calls) == 30
 
@@ -154,7 +154,7 @@ async def test_shared_cap_cannot_be_lowered_past_its_use_through_a_part_that_is_
     first = await api.batch(queries(1, 1, "a"))
     await api.batch(queries(1, 9, "b"), part_of=first["id"])
     resume = f"/v1/batches/{first['id']}/resume"
-    assert "already spent" in await api.post(resume, {"max_calls": 5}, 409)
+    assert "has spent" in await api.post(resume, {"max_calls": 5}, 409)
 
 
 async def test_dollar_cap_that_cannot_hold_is_refused_before_any_call(start, provider):

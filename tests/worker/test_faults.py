@@ -177,7 +177,7 @@ async def test_cancel_stops_the_spending_keeps_what_was_paid_and_spares_shared_p
     assert (await api.wait(doomed))["labels"] == counts(judged=bought, skipped=80 - bought)
     assert [await api.rows(table) for table in ("jobs", "owed", "backlog")] == [0, 0, 0]
     await api.get(f"/v1/batches/{doomed}/agreement")
-    assert "Post it again" in await api.post(f"/v1/batches/{doomed}/resume", None, 409)
+    assert "Submit it again" in await api.post(f"/v1/batches/{doomed}/resume", None, 409)
 
 
 async def test_cancel_also_stops_pairs_that_wait_to_be_retried(service, provider):

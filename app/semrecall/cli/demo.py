@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from semrecall.cli.options import ConfigFile, DataDir, File, Judges, option
+from semrecall.cli.options import DataDir, File, Texts, option
 from semrecall.cli.output import Exit, say
 
 if TYPE_CHECKING:
@@ -20,8 +20,31 @@ SaveSample = Annotated[
 ]
 
 
-def demo(config: ConfigFile, judge: Judges, data_dir: DataDir, save_sample: SaveSample) -> None:
-    """Judge a sample handbook and score a real index on it. Needs no key."""
+def demo(
+    config: Annotated[
+        File, option("FILE", "Use the judges of this semrecall.toml, which may cost money.")
+    ],
+    judge: Annotated[
+        Texts,
+        option(
+            "JUDGE",
+            "Use this judge: a name from --config, or PROVIDER/MODEL. Repeat it for a panel.  "
+            "[default: two small local judges]",
+        ),
+    ],
+    data_dir: DataDir,
+    save_sample: SaveSample,
+) -> None:
+    """Try semrecall on a small sample, without an API key.
+
+    It searches a sample handbook with a real index, has two local judges label the results, and
+    shows the three recalls. The first time, it downloads 670 MB of models.
+
+    \b
+    Examples:
+      semrecall demo
+      semrecall demo --save-sample handbook
+    """
     from semrecall.cli.process import judging, run
     from semrecall.config import load_config, parse_config
     from semrecall.demo.run import DATASET, PANEL, run_demo

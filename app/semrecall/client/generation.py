@@ -126,7 +126,7 @@ def _llm(path: Path | None, judge: str | None) -> tuple[str, JudgeConfig]:
     config = load_config(path, [judge] if judge else None)
     names = [name for name in config.panel if not config.judge(name).scores]
     if len(names) != 1:
-        instead = f"{judge} only scores pairs" if judge else f"the panel has {len(names)}"
+        instead = f"{judge} only gives scores" if judge else f"the panel has {len(names)}"
         raise InvalidInputError(
             f"writing queries takes one LLM, and {instead}. Name one as the judge: a configured "
             f"one, or PROVIDER/MODEL"

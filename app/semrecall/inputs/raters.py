@@ -19,7 +19,7 @@ def to_votes(
     given = relevant_from
     by_rater = given if isinstance(given, Mapping) else dict.fromkeys(labels, given)
     if unknown := [name for name in (*humans, *by_rater) if name not in labels]:
-        raise InvalidInputError(f"no rater is named {unknown[0]!r}; they are {', '.join(labels)}")
+        raise InvalidInputError(f"no source is named {unknown[0]!r}; they are {', '.join(labels)}")
     qrels, cuts = dict(labels), {}
     for name, found in labels.items():
         if found.has_fractions:
@@ -37,7 +37,7 @@ def to_votes(
     pairs = Pairs.concatenate([found.pairs for found in qrels.values()])
     if (firsts := pairs.firsts) is None:
         examples = "; ".join(f"{n!r} has {found.pairs.at(0)}" for n, found in [*qrels.items()][:2])
-        raise InvalidInputError(f"no two raters labelled the same query and document: {examples}")
+        raise InvalidInputError(f"no two sources labelled the same query and document: {examples}")
     distinct = np.flatnonzero(firsts == np.arange(len(firsts)))
     order, offsets = pairs.take(distinct).by_query()
     columns = np.empty(len(pairs), dtype=np.int64)
@@ -50,16 +50,17 @@ def to_votes(
 
 def _cut(name: str, qrels: Qrels, given: float | None) -> int:
     if not len(qrels):
-        raise InvalidInputError(f"rater {name!r} has no labels")
+        raise InvalidInputError(f"source {name!r} has no labels")
     cut = qrels.relevant_from if given is None else given
     if cut is not None and qrels.scale_stated and not qrels.scale[0] < cut <= qrels.scale[-1]:
         raise InvalidInputError(
-            f"`relevant_from` is {cut:g}, which does not split {[*qrels.scale]}"
+            f"`relevant_from` is {cut:g}, which would make all or none of these grades relevant: "
+            f"{[*qrels.scale]}"
         )
     if cut is not None and not qrels.scale_stated and qrels.grades.max(initial=1) < cut:
         raise InvalidInputError(
-            f"rater {name!r} has no grade above {qrels.grades.max()}, but `relevant_from` is "
-            f"{cut:g}. If its labels are binary, give `relevant_from` by rater; if it is only "
-            f"strict, state the `scale`"
+            f"source {name!r} has no grade above {qrels.grades.max()}, but `relevant_from` is "
+            f"{cut:g}. If its labels are binary, give `relevant_from` for each source; if it is "
+            "only strict, state the `scale`"
         )
     return int(qrels.threshold(cut))

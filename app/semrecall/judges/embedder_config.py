@@ -49,7 +49,8 @@ class EmbedderConfig(BaseModel):
         shared = ["provider", "model"] if provider == "local" else _AS_FOR_A_JUDGE.split()
         for key in sorted(table.keys() - {*shared, *_OWN_KEYS})[:1]:
             raise ValueError(
-                f"`{key}` is none of this embedder's settings: {', '.join([*shared, *_OWN_KEYS])}"
+                f"`{key}` is not a setting of this embedder. It takes: "
+                f"{', '.join([*shared, *_OWN_KEYS])}"
             )
         own = {key: table[key] for key in _OWN_KEYS if key in table}
         if _E5.fullmatch(model):

@@ -71,7 +71,7 @@ async def test_neither_a_file_nor_a_database_is_ever_overwritten(start, new_data
     middle = len(whole) // 2
     for damaged in (whole[:middle], whole[:middle] + bytes(40) + whole[middle + 40 :]):
         file.write_bytes(damaged)
-        with pytest.raises(InvalidInputError, match="not a whole semrecall backup"):
+        with pytest.raises(InvalidInputError, match="not a complete semrecall backup"):
             await restore(empty.context, file)
         assert await empty.rows("texts") == 0
 

@@ -63,8 +63,8 @@ class Contest:
             return None
         scores = self.scores[int(np.isnan(self.costs).argmin())][measure]
         if why := not scores.reason and self._too_few(scores):
-            return f"it is undecided: {why}. To pick all the same, lower `min_share`"
-        return scores.estimate().reason or "a margin needs two queries"
+            return f"it is undecided: {why}. To pick anyway, lower `min_share`"
+        return scores.estimate().reason or "a pick needs at least two queries"
 
     def as_study(self, recalls: Sequence[int | None]) -> picking.Findings:
         """On the three recalls alone, given their places among the measures."""

@@ -22,8 +22,8 @@ from semrecall.store.queue.counters import INTERRUPTED, Changes, Counters, Pause
 
 _RESTORED = Pause(
     "restored",
-    "It was running when the backup was made, and may have gone on there. Resume it to buy the "
-    "labels that the backup lacks.",
+    "The batch was running when the backup was made, and may have finished in the original "
+    "database. Resume it to buy the labels that the backup lacks.",
 )
 
 
@@ -67,7 +67,8 @@ async def resume(context: Context, batch_id: UUID, request: ResumeRequest, wait:
         batch = await batches.get(connection, batch_id)
         if batch.state == "cancelled":
             raise ConflictError(
-                f"batch {batch_id} was cancelled. Post it again: what it bought is in the cache"
+                f"batch {batch_id} was cancelled. Submit it again; the labels that it bought are "
+                "in the cache"
             )
         if batch.dataset_deleted:
             raise ConflictError(f"dataset {batch.dataset!r} was deleted; restore it first")
@@ -164,8 +165,8 @@ async def _fit_lowered_caps(
     budget = (await budgets.read(connection, [budget_id])).get(budget_id)
     if budget and (budget.usd < 0 or budget.calls < 0):
         raise ConflictError(
-            "that cap is below what is already spent, or reserved for calls in flight; "
-            "cancel the batch to stop it"
+            "that cap is below what the batch has spent or has reserved for calls under way. To "
+            "stop the batch, cancel it"
         )
 
 

@@ -102,7 +102,7 @@ def _misfit(one: Scored, is_stale: bool) -> str | None:
         if is_stale and scores.hits_beating_truth:
             return (
                 f"it belongs to revision {one.stored.revision}, and {scores.hits_beating_truth:,} "
-                f"of its hits beat this truth's last but are not in it"
+                "of its hits are not in this truth, yet score better than its last neighbor"
             )
     return None
 
@@ -205,12 +205,14 @@ def _notes(result: RunPicks, scored: list[Scored]) -> Iterator[str]:
     ]:
         yield (
             f"Too few queries: {', '.join(few)}. A target of {target:g} needs at least "
-            f"{queries_needed(target):,} of equal weight, so a pick may have won by luck."
+            f"{queries_needed(target):,} unweighted queries, so a pick may have won by luck."
         )
     for name, best in result.best.items():
         limit = best.cost if best and best.reached else inf
         if best and not best.reached:
-            yield f"No run is known to reach {target:g} {name} with the margin."
+            yield (
+                f"No run is known to reach {target:g} {name} with a margin of two standard errors."
+            )
         elif best and (held_out := best.held_out[name]) is not None and held_out < target:
             yield f"On held-out queries, picking for {name} gave {held_out:.4f}, under the target."
         if cheaper := [

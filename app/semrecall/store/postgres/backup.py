@@ -61,7 +61,7 @@ async def restore(connection: Connection, file: IO[bytes]) -> dict[str, int]:
                     status = await driver.copy_to_table(name, columns=columns, source=member)
                 counts[name] = int(status.split()[1])
     except (zipfile.BadZipFile, zlib.error, asyncpg.DataError, KeyError, EOFError) as error:
-        raise InvalidInputError(f"not a whole semrecall backup: {error}") from None
+        raise InvalidInputError(f"not a complete semrecall backup: {error}") from None
     await _switch_triggers(connection, "ENABLE")
     await _move_sequences_on(connection)
     await connection.run_sync(migrate.migrate)

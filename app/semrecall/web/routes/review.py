@@ -23,8 +23,8 @@ from semrecall.web.routing import RESENT_AFTER_SIGN_IN, Service, form, new_route
 router = new_router()
 
 _NOT_HELD = (
-    "Nothing was stored, as that pair is no longer with you. A pair goes to another reviewer "
-    "after 15 minutes, and is given up when you skip it or finish in another tab."
+    "Nothing was stored, as that pair is no longer assigned to you. A pair goes to another "
+    "reviewer after 15 minutes, and is given up when you skip it or finish in another tab."
 )
 
 
