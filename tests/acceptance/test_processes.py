@@ -171,4 +171,4 @@ def test_small_command_loads_only_what_it_uses(database_url, tmp_path):
     done = subprocess.run(command, env=variables, cwd=tmp_path, capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "sqlalchemy" in loaded) == (0, True), done.stderr
-    assert not loaded & {"alembic", "pgqueuer", "polars", "fastapi_offline"}
+    assert not loaded & {"alembic", "pgqueuer", "polars", "fastapi_offline", "jinja2"}

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
-from semrecall.api.assembly import ROUTES, add_routes, equip, router_of
+from semrecall.api.assembly import ROUTES, declared_in, equip
 from semrecall.api.middleware import under_prefix
 from semrecall.api.routes import operations
 from semrecall.services.context import Context
@@ -40,7 +40,9 @@ def create_app(context: Context) -> FastAPI:
     if public_url := context.settings.public_url:
         app.add_middleware(under_prefix, prefix=(public_url.path or "").rstrip("/"))
     pages = [module.router for module in (home, dataset_pages, review_page, sign_in)]
-    for router in (*map(router_of, ROUTES), operations.open_router, *pages):
-        add_routes(app, router)
+    # As they are. `include_router` would build every route's validators a second time.
+    app.routes.extend(route.build() for route in declared_in(ROUTES))
+    for router in (operations.open_router, *pages):
+        app.routes.extend(router.routes)
     app.mount("/static", StaticFiles(directory=STATIC), "static")
     return app

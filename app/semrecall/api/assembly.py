@@ -1,30 +1,27 @@
 """The API's routes and what they need: for a server, and for a client in the same process."""
 
 import asyncio
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 
-from fastapi import APIRouter, FastAPI
+from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
-from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from semrecall.api.bodies import PARSED_AT_ONCE
 from semrecall.api.middleware import Observed
 from semrecall.api.problems import handle_errors
+from semrecall.api.routing import Declared
 from semrecall.services.context import Context
 
 ROUTES = ("batches", "labels", "judges", "review", "reports", "datasets", "cache", "operations")
 """The modules of `routes`, in the order of the API's docs."""
+_MOST_USED_FIRST = dict.fromkeys(["datasets", "batches", "reports", *ROUTES])
 
 
-def router_of(name: str) -> APIRouter:
-    router: APIRouter = import_module(f"semrecall.api.routes.{name}").router
-    return router
-
-
-def add_routes(app: FastAPI, router: APIRouter) -> None:
-    """As they are. `include_router` would build every route's validators a second time."""
-    app.routes.extend(router.routes)
+def declared_in(modules: Iterable[str]) -> Iterator[Declared]:
+    for name in modules:
+        yield from import_module(f"semrecall.api.routes.{name}").router.declared
 
 
 def equip(app: FastAPI, context: Context) -> None:
@@ -36,14 +33,16 @@ def equip(app: FastAPI, context: Context) -> None:
 
 
 def create_private_app(context: Context) -> ASGIApp:
-    """No pages, and routes only once they are asked for: building all outlasts a small command."""
+    """No pages, and each route only once it is asked for."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     equip(app, context)
-    waiting = sorted(ROUTES, key=lambda name: name != "datasets")  # which most calls start with
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        while waiting and all(route.matches(scope)[0] is not Match.FULL for route in app.routes):
-            add_routes(app, router_of(waiting.pop(0)))
+        for path, methods, build in declared_in(_MOST_USED_FIRST):
+            if scope["method"] in methods and path.match(scope["path"]):
+                if build() not in app.routes:
+                    app.routes.append(build())
+                break
         await app(scope, receive, send)
 
     return serve

@@ -1,11 +1,17 @@
 """What all routes share: access is checked before the body is read, and the body within limits."""
 
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+import re
+import warnings
+from collections.abc import Callable, Collection, Coroutine
+from functools import cache
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+from pydantic.warnings import UnsupportedFieldAttributeWarning
+from starlette.routing import BaseRoute, compile_path
 
 from semrecall.api.bodies import parse_body, read_body
 from semrecall.api.problems import RESPONSES
@@ -34,6 +40,13 @@ class _Route(APIRoute):
         handle = super().get_route_handler()
         writes = self.methods != {"GET"} and self.openapi_extra != READ_ONLY
         model = self.body_field and self.body_field.field_info.annotation
+        if self.body_field and isinstance(model, type) and issubclass(model, BaseModel):
+            model.model_rebuild()
+            # FastAPI hides this warning only if the model's build was not deferred.
+            with warnings.catch_warnings(
+                action="ignore", category=UnsupportedFieldAttributeWarning
+            ):
+                self.body_field.validate(None)
 
         async def guarded(request: Request) -> Response:
             check_access(request, writes)
@@ -62,8 +75,31 @@ class _Parsed(Request):
         return self._model
 
 
-def new_router(prefix: str, tag: str) -> APIRouter:
-    return APIRouter(
+class Declared(NamedTuple):
+    path: re.Pattern[str]
+    methods: Collection[str]
+    build: Callable[[], BaseRoute]
+
+
+class Router(APIRouter):
+    """Builds a route only once it is wanted. Building all would outlast a small command."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.declared: list[Declared] = []
+
+    def add_api_route(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        @cache
+        def build() -> BaseRoute:
+            APIRouter.add_api_route(self, path, endpoint, **options)
+            return self.routes[-1]
+
+        pattern, *_ = compile_path(self.prefix + path)
+        self.declared.append(Declared(pattern, options["methods"], build))
+
+
+def new_router(prefix: str, tag: str) -> Router:
+    return Router(
         prefix=prefix,
         tags=[tag],
         route_class=_Route,

@@ -10,7 +10,6 @@ from uuid import UUID
 
 import httpx
 
-from semrecall.api.assembly import create_private_app
 from semrecall.client import background
 from semrecall.config import load_config
 from semrecall.core.errors import ServiceError
@@ -78,7 +77,12 @@ class Embedded(httpx.AsyncBaseTransport):
         async with self._turn:
             if self._service is None:
                 opening = open_context(self._settings, self.config, asyncio.Event(), private=True)
-                context = await self._stack.enter_async_context(opening)
+                opened = asyncio.create_task(self._stack.enter_async_context(opening))
+                await asyncio.sleep(0)  # Postgres starts in a thread, while the API loads
+                try:
+                    from semrecall.api.assembly import create_private_app
+                finally:
+                    context = await opened
                 self._service = context, httpx.ASGITransport(create_private_app(context))
                 _OPEN.add(self)
                 self._stack.callback(_OPEN.discard, self)

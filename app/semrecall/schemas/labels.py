@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, NotRequired, Self, TypeVar
 
 from pydantic import (
     AliasChoices,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     FailFast,
@@ -37,13 +36,13 @@ def _bare(value: object) -> Any:
     return {"text": value} if isinstance(value, str) else value
 
 
-class LooseQuery(BaseModel):
+class LooseQuery(Request, extra="ignore"):
     id: Id | None = Field(default=None, validation_alias=AliasChoices("id", "qid"))
     text: Text
     context: Text | None = None
 
 
-class JudgeRequest(BaseModel):
+class JudgeRequest(Request, extra="ignore"):
     """One query. rank_llm's and umbrela's shapes (`qid`, `docid`, `doc`) are accepted too."""
 
     query: Annotated[LooseQuery, BeforeValidator(_bare, json_schema_input_type=LooseQuery | str)]

@@ -19,7 +19,8 @@ _T = TypeVar("_T")
 
 class Request(BaseModel):
     # A misspelt field that was ignored could change what is bought.
-    model_config = ConfigDict(extra="forbid")
+    # Its validator is built by the route that takes it, as a client needs none.
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 def _to_id(value: object) -> str:

@@ -19,7 +19,6 @@ from semrecall.services.health import describe_outage
 from semrecall.web import access
 from semrecall.web.access import READ_ONLY_KEY
 from semrecall.web.links import Links, see_other
-from semrecall.web.rendering import render
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -92,6 +91,9 @@ def new_router(signed_in: bool = True) -> APIRouter:
 
 
 async def page(request: Request, template: str, status: int = 200, **values: object) -> Response:
+    # The API's routes import this file, and a command that calls them shows no page.
+    from semrecall.web.rendering import render
+
     visitor = getattr(request.state, "visitor", None)
     html = await render(template, links=Links.of(request), visitor=visitor, **values)
     return HTMLResponse(html, status)

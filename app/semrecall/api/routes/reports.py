@@ -51,7 +51,6 @@ from semrecall.services import comparing, reports
 from semrecall.services.batches import hit_intake, judge_missing, judge_runs
 from semrecall.services.context import Context
 from semrecall.services.datasets import history, picking, runs
-from semrecall.web.rendering import report_html
 
 router = new_router("/v1", "reports")
 
@@ -66,7 +65,7 @@ _STILL_BUYING: dict[int | str, dict[str, Any]] = {
 def _reply(request: Request, found: object, format: str = "json", alone: bool = False) -> Response:
     """`alone` is for a comparison of `run`, whose reply is no list."""
     if isinstance(found, Batch):
-        headers = {"Location": request.url_for("get_batch", batch_id=found.id).path}
+        headers = {"Location": f"{request.base_url.path}v1/batches/{found.id}"}
         return Response(to_json(found), 202, headers, "application/json")
     if format == "markdown" and isinstance(found, Result):
         return Response(to_markdown(found) + "\n", media_type="text/markdown")
@@ -239,4 +238,6 @@ async def get_report(
     service: Service, name: DatasetName, choice: Annotated[ReportChoice, Query()]
 ) -> ReportFile:
     """Recalls and agreement as one HTML file. Without `/v1`, the reply is the file itself."""
+    from semrecall.web.rendering import report_html
+
     return ReportFile(await report_html(service, name, choice))
