@@ -3,7 +3,6 @@
 import json
 
 from semrecall.api import bodies, rankings
-from semrecall.core.data import packed
 
 GOOD = [{"id": "a", "score": 0.9}, {"id": 7, "score": 0.5}, {"id": 'é"\\,', "score": 0}]
 PLAIN = [
@@ -32,7 +31,6 @@ OTHER = [
 async def test_hits_give_the_same_reply_by_either_parser(start, monkeypatch):
     api, taken, pack = await start(worker=False), [], rankings._rankings
     monkeypatch.setattr(rankings, "_rankings", lambda raw: taken.append(pack(raw)) or taken[-1])
-    monkeypatch.setattr(packed, "_MANY_IDS", 1)
 
     async def check(body, path="/v1/metrics"):
         replies = []

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from semrecall.core.data import packed
 from semrecall.services.backup import back_up, restore
 from semrecall.store import kept
 from semrecall.store.datasets import aligned_grades
@@ -108,7 +107,6 @@ async def test_no_figure_is_stale_after_any_change(start, provider, monkeypatch,
 
     kept._entries = {}
     monkeypatch.setattr(aligned_grades, "read_grades", None)  # a new process reads the copy
-    monkeypatch.setattr(packed, "_MANY_IDS", 1)  # the way of large runs gives the same
     assert await figures(api) == seen[-1]
 
 

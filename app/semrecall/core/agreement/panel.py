@@ -13,7 +13,7 @@ _CANDIDATES_AT_ONCE = 1 << 14
 
 def panel_agreement(matrix: LabelMatrix) -> PanelAgreement:
     panel = panel_of(matrix.raters)
-    no, yes = matrix.classes[:, panel].sum(axis=1, dtype=np.int64)
+    no, yes = matrix.classes[:, panel].sum(axis=1, dtype=np.int32)
     labels = no + yes
     complete = (labels == len(panel)) & (labels > 0)
     if len(panel) < 2 or not len(labels):
@@ -21,10 +21,13 @@ def panel_agreement(matrix: LabelMatrix) -> PanelAgreement:
 
     # Each candidate's ordered pairs of labels, by class. Kappa ignores a common factor, so whole
     # numbers serve it, while alpha gives each label the weight 1.
-    pairs = np.array([[no * (no - 1), no * yes], [no * yes, yes * (yes - 1)]], dtype=np.float64)
-    whole = np.add.reduceat(pairs * complete, matrix.offsets[:-1], axis=-1)
-    pairs /= np.maximum(labels - 1, 1)
-    pairable = np.add.reduceat(pairs, matrix.offsets[:-1], axis=-1)
+    whole, pairable = np.empty((2, 2, 2, len(matrix.offsets) - 1))
+    starts, partners = matrix.offsets[:-1], np.maximum(labels - 1, 1)
+    for row, one in enumerate((no, yes)):
+        for column, other in enumerate((no, yes)):
+            pairs = one * (other - (row == column))
+            whole[row, column] = np.add.reduceat(pairs * complete, starts, dtype=np.int64)
+            pairable[row, column] = np.add.reduceat(pairs / partners, starts)
     graded_kappa, graded_alpha = _graded_panel(matrix, panel, labels)
     [[kappa_ci]] = coefficient_intervals(matrix.weights, whole[:, :, None], kappa)
     [[alpha_ci]] = coefficient_intervals(matrix.weights, pairable[:, :, None], ordinal_alpha)

@@ -74,7 +74,7 @@ def _summary(rater: Rater, answers: Levels) -> RaterSummary:
 
 
 def _with_people(raters: Sequence[Rater], classes: Bools) -> dict[str, float | None]:
-    no, yes = classes[:, [rater.kind == "human" for rater in raters]].sum(axis=1)
+    no, yes = classes[:, [rater.kind == "human" for rater in raters]].sum(axis=1, dtype=np.int32)
     labelled = np.flatnonzero(no + yes)
     people = np.stack([no > yes, no <= yes], axis=1)[labelled].astype(np.float64)
     return {
@@ -88,10 +88,11 @@ def _by_query(votes: Votes, classes: Bools, order: Ints) -> tuple[list[QueryAgre
     """The queries with the least agreement, and how many have any to measure."""
 
     def per_query(values: Ints | Bools) -> Ints:
-        sums: Ints = np.concatenate([[0], np.cumsum(values)])[votes.offsets]
-        return np.diff(sums)
+        sums = np.zeros(len(values) + 1, np.int64)
+        np.cumsum(values, out=sums[1:])
+        return np.diff(sums[votes.offsets])
 
-    no, yes = classes.sum(axis=1, dtype=np.int64)
+    no, yes = classes.sum(axis=1, dtype=np.int32)
     labels = no + yes
     pairs = per_query(labels * (labels - 1) // 2)
     share = ratio(pairs - per_query(no * yes), pairs)

@@ -2,12 +2,14 @@
 
 7, 7.0 and "7" are one id, and "007" is another. A column stays as it came, since converting it
 would take longer than scoring it: integers, Python's strings, or a file's strings in polars.
+Those that come packed become integers, or else UTF-8 bytes of one width.
 """
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
@@ -31,6 +33,10 @@ EMPTY_ID = str(EMPTY)
 IdColumn: TypeAlias = "NDArray[Any] | pl.Series"
 
 _SCRAMBLE = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio
+_NUMBERS = re.compile(rb"(?:(?:[1-9][0-9]{0,17}+|0|-1)(?:\0|\Z))++")
+"""Ids that are written just as an integer of 64 bits would be."""
+_WIDEST = 64
+"""Every id of a column of bytes takes the room of its longest."""
 
 
 def to_id(value: object) -> str:
@@ -95,13 +101,32 @@ def array_to_column(ids: NDArray[Any]) -> NDArray[Any]:
     return to_column(ids.ravel().tolist())
 
 
+def compact(parts: Iterable[bytes]) -> IdColumn | None:
+    """From valid ids in UTF-8 with NUL between them. None if one is too long."""
+    columns = []
+    for part in parts:
+        if _NUMBERS.fullmatch(part):
+            columns.append(np.fromstring(part.replace(b"\0", b" "), np.int64, sep=" "))
+        elif (width := max(map(len, ids := part.split(b"\0")))) <= _WIDEST:
+            columns.append(np.fromiter(ids, f"S{width}", len(ids)))
+        else:
+            return None
+    return concatenate(columns)
+
+
+def _kind(ids: IdColumn) -> str:
+    return ids.dtype.kind if isinstance(ids, np.ndarray) else "polars"
+
+
 def are_integers(ids: IdColumn) -> TypeGuard[Ints]:
-    return isinstance(ids, np.ndarray) and ids.dtype != object
+    return _kind(ids) in ("i", "u")
 
 
 def as_texts(ids: IdColumn) -> list[str]:
     if not isinstance(ids, np.ndarray):
         return ids.to_list()
+    if ids.dtype.kind == "S":
+        return list(map(bytes.decode, ids.tolist()))
     texts: list[str] = ids.tolist() if ids.dtype == object else list(map(str, ids.tolist()))
     return texts
 
@@ -116,11 +141,20 @@ def as_series(ids: IdColumn) -> pl.Series:
 
 def alike(*columns: IdColumn) -> Sequence[IdColumn]:
     """The same ids, all held in one way."""
-    if len({(type(ids), are_integers(ids)) for ids in columns if len(ids)}) <= 1:
+    kinds = {_kind(ids) for ids in columns if len(ids)}
+    if len(kinds) <= 1:
         return columns
-    if all(isinstance(ids, np.ndarray) for ids in columns):
-        return [np.fromiter(as_texts(ids), object, len(ids)) for ids in columns]
-    return list(map(as_series, columns))
+    if not all(isinstance(ids, np.ndarray) for ids in columns):
+        return list(map(as_series, columns))
+    if "O" not in kinds:
+        return [np.asarray(ids).astype("S", copy=False) for ids in columns]
+    compacted = [
+        compact(["\0".join(ids).encode()]) if _kind(ids) == "O" and len(ids) else ids
+        for ids in columns
+    ]
+    if len(short := [ids for ids in compacted if ids is not None]) == len(columns):
+        return alike(*short)
+    return [np.fromiter(as_texts(ids), object, len(ids)) for ids in columns]
 
 
 def concatenate(columns: Sequence[IdColumn]) -> IdColumn:
@@ -133,12 +167,19 @@ def concatenate(columns: Sequence[IdColumn]) -> IdColumn:
 
 
 def are_empty(ids: IdColumn) -> Bools:
-    return np.asarray(ids == (EMPTY if are_integers(ids) else EMPTY_ID))
+    return np.asarray(ids == {"i": EMPTY, "S": EMPTY_ID.encode()}.get(_kind(ids), EMPTY_ID))
 
 
 def hashes(ids: IdColumn, seed: int) -> NDArray[np.uint64]:
     if not isinstance(ids, np.ndarray):
         return ids.hash(seed).to_numpy()
+    if ids.dtype.kind == "S":
+        # The zeros that fill an id up add nothing, so the column's width does not matter.
+        quads = -(-ids.itemsize // 4)
+        factors = np.random.default_rng(seed).integers(2**64, size=_WIDEST, dtype=np.uint64)
+        words = ids.astype(f"S{4 * quads}", order="C", copy=False).view(np.uint32)
+        sums: NDArray[np.uint64] = np.einsum("iq,q->i", words.reshape(-1, quads), factors[:quads])
+        return sums
     if ids.dtype == object:
         # Python keeps each string's hash.
         ids = np.fromiter(map(hash, ids + str(seed) if seed else ids), np.int64, len(ids))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools, Floats
 from semrecall.core.data.candidates import PAIR_KEY, CandidateList
-from semrecall.core.data.ids import IdColumn
+from semrecall.core.data.ids import IdColumn, compact
 from semrecall.core.data.text import EMPTY_HASH
 
 HASH = f"V{len(EMPTY_HASH)}"
@@ -24,9 +24,7 @@ NO_TEXT = bytes(len(EMPTY_HASH))
 """In place of a hash."""
 
 _T = TypeVar("_T")
-_LISTS_AT_ONCE = 1000
-_MANY_IDS = 50_000
-"""Fewer are not worth the import of polars."""
+_LISTS_AT_ONCE = 200
 
 
 class _Packed(Sequence[_T]):
@@ -106,20 +104,20 @@ def join_ids(lists: Sequence[Sequence[str]]) -> IdColumn:
     """Of valid ids, end to end."""
     sizes = list(map(len, lists))
     packed = [ids.data for ids in compress(lists, sizes) if type(ids) is PackedIds]
-    if sum(sizes) < _MANY_IDS or len(packed) < np.count_nonzero(sizes):
-        return np.fromiter(chain.from_iterable(lists), object, sum(sizes))
-    import polars as pl
-
-    def decoded(start: int) -> pl.Series:
-        texts = pl.Series(packed[start : start + _LISTS_AT_ONCE]).cast(pl.String)
-        return texts.str.json_decode(pl.List(pl.String)).explode()
-
-    return pl.concat(map(decoded, range(0, len(packed), _LISTS_AT_ONCE)), rechunk=True)
+    # Without escapes, the JSON holds the ids as they are.
+    if len(packed) == np.count_nonzero(sizes) and not any(b"\\" in data for data in packed):
+        parts = (packed[at : at + _LISTS_AT_ONCE] for at in range(0, len(packed), _LISTS_AT_ONCE))
+        texts = (b"\0".join([data[2:-2] for data in part]).replace(b'","', b"\0") for part in parts)
+        if packed and (column := compact(texts)) is not None:
+            return column
+    return np.fromiter(chain.from_iterable(lists), object, sum(sizes))
 
 
 def join_scores(lists: Sequence[PackedScores | None], sizes: Sequence[int]) -> Floats:
     absent = np.float64(np.nan).tobytes()
-    parts = (it.data if it else absent * size for it, size in zip(lists, sizes, strict=True))
+    parts = (
+        absent * size if it is None else it.data for it, size in zip(lists, sizes, strict=True)
+    )
     return np.frombuffer(bytearray().join(parts))
 
 

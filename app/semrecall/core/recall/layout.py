@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from semrecall.core.arrays import Bools, Floats, Ints
+from semrecall.core.arrays import Bools, Floats, Ints, spans
 from semrecall.core.data.ids import EMPTY, EMPTY_ID, are_integers, as_texts
 from semrecall.core.data.order import check_direction
-from semrecall.core.data.pairs import ABSENT, positions
+from semrecall.core.data.pairs import ABSENT, Pairs, positions
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Run, check_not_shifted, check_rows
 from semrecall.core.data.scores import ScoreKind, check_exact_scores
@@ -90,7 +90,7 @@ def lay_out(
     verdicts = verdicts[~truth.empty] if truth.empty.any() else verdicts
     run_starts, run_lengths = run.offsets[theirs], np.append(run.lengths, 0)[theirs]
     widths = np.maximum(exact.lengths, np.minimum(run_lengths, cut))
-    ranks = None if _can_sort_ids(exact, run, widths) else _ranks_by_lookup(exact, run)
+    can_sort = _can_sort_ids(exact, run, widths)
     run_scores = run.converted(kind).scores
 
     def block(rows: Ints) -> Block:
@@ -99,15 +99,16 @@ def lay_out(
         scores = members(exact.scores, np.nan)
         if kind:
             check_exact_scores([exact.query_ids[row] for row in rows.tolist()], scores, kind)
+        if can_sort:
+            ranks = _ranks_by_sorting(
+                exact, members(exact.doc_ids, EMPTY), hits(run.doc_ids, EMPTY)
+            )
+        else:
+            ranks = _ranks_by_lookup(
+                exact, rows, run, run_starts[rows], run_lengths[rows].clip(0, cut)
+            )
         return Block(
-            rows,
-            exact.lengths[rows],
-            scores,
-            members(verdicts, 0),
-            _ranks_by_sorting(exact, members(exact.doc_ids, EMPTY), hits(run.doc_ids, EMPTY))
-            if ranks is None
-            else hits(ranks, NO_HIT),
-            hits(run_scores, np.nan),
+            rows, exact.lengths[rows], scores, members(verdicts, 0), ranks, hits(run_scores, np.nan)
         )
 
     notes = [*run.notes, *(f"Truth: {note}" for note in truth.notes)]
@@ -235,11 +236,19 @@ def _ranks_by_sorting(truth: Run, members: Ints, hits: Ints) -> Ints:
     return ranks.reshape(queries, -1)
 
 
-def _ranks_by_lookup(truth: Run, run: Run) -> Ints:
-    _check_no_repeat(truth)
-    ranks = np.append(truth.ranks(), NOT_IN_TRUTH)[truth.pairs.rows_of(run.pairs)]
-    ranks[run.empty] = ranks[run.pairs.repeats()] = NO_HIT
-    return ranks
+def _ranks_by_lookup(truth: Run, rows: Ints, run: Run, starts: Ints, lengths: Ints) -> Ints:
+    """`starts` and `lengths` are those of the run's lists for these rows of the truth."""
+    query_ids, depths = [truth.query_ids[row] for row in rows.tolist()], truth.lengths[rows]
+    listed, slots = spans(truth.offsets[rows], depths), spans(starts, lengths)
+    members = Pairs(query_ids, np.arange(len(rows)).repeat(depths), truth.doc_ids[listed])
+    hits = Pairs(query_ids, np.arange(len(rows)).repeat(lengths), run.doc_ids[slots])
+    if members.firsts is not None:
+        _check_no_repeat(truth)
+    columns = listed - truth.offsets[rows].repeat(depths)
+    ranks = np.append(columns, NOT_IN_TRUTH)[members.rows_of(hits)]
+    ranks[run.empty[slots]] = ranks[hits.repeats()] = NO_HIT
+    table: Ints = _rectangle(lengths.cumsum() - lengths, lengths, None, ranks, NO_HIT)
+    return table
 
 
 def _check_no_repeat(truth: Run) -> None:

@@ -83,7 +83,9 @@ def _find_hits(block: Block, k: int, kind: ScoreKind | None) -> Hits:
     found[cells] = True
     exact_scores = np.full(ranks.shape, np.nan)
     exact_scores[listed] = block.truth_scores.take(cells)
-    own_scores = np.where(ranks == NO_HIT, np.nan, block.run_scores)
+    own_scores, no_hit = block.run_scores, ranks == NO_HIT
+    if no_hit.any():
+        own_scores = np.where(no_hit, np.nan, own_scores)
 
     members = np.arange(min(k, depth)) < block.depths[:, None]
     member_scores = block.truth_scores[:, :k]

@@ -97,9 +97,8 @@ async def load_sample(
     """`labelled` is the whole revision."""
     if not any(source.kind == "human" for source in labelled.raters.sources):
         empty = labelled.empty
-        return Sample(
-            -empty.astype(np.int64), np.zeros_like(empty), np.full(len(empty), UNDECIDED, np.int8)
-        )
+        strata = -empty.astype(np.int64) if empty.any() else np.broadcast_to(0, len(empty))
+        return Sample(strata, np.zeros_like(empty), np.full(len(empty), UNDECIDED, np.int8))
 
     async def state() -> object:
         reviewed = await reviews.read(connection, dataset)
