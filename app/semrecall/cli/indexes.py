@@ -288,7 +288,12 @@ class Goal:
             "own pick.",
         ),
     ] = 0.98
-    k: Annotated[int, option("N", "How many neighbors each search returns.", min=1)] = 100
+    k: Annotated[
+        int,
+        option(
+            "N", "How many neighbors each search returns, at most the size of the corpus.", min=1
+        ),
+    ] = 100
     tolerance: o.Tolerance = "0.01"
     min_share: o.MinShare = 0.5
     max_queries: Annotated[

@@ -39,8 +39,8 @@ DataDir = Annotated[
     File,
     option(
         "FOLDER",
-        "The folder of the embedded database.  [default: SEMRECALL_DATA_DIR, or on Linux "
-        "~/.local/share/semrecall]",
+        "The data folder, which holds the embedded database.  [default: SEMRECALL_DATA_DIR, or "
+        "on Linux ~/.local/share/semrecall]",
     ),
 ]
 Judges = Annotated[
@@ -97,8 +97,8 @@ RelevantFrom = Annotated[
     float | None,
     option(
         "GRADE",
-        "The lowest grade that counts as relevant. Needed if the labels have grades above 1 and "
-        "do not state it.",
+        "The lowest grade that counts as relevant. Give it if the labels have grades above 1 and "
+        "do not state it themselves. Without it, measures such as AP count from 1.",
     ),
 ]
 K = Annotated[

@@ -26,7 +26,9 @@ RunName = Annotated[
     option(
         "RUN",
         "The results to score: a run file, or the name of a run stored in --dataset. NAME@2 is "
-        "version 2 of a stored run, and NAME@-1 the one before the latest.",
+        "version 2 of a stored run, and NAME@-1 the one before the latest. If a file has that "
+        "name, the file is used. For arrays, I.npy::D.npy gives ids with their scores, and "
+        "FILE.hdf5::GROUP one search setting.",
     ),
 ]
 PerQuery = Annotated[bool, flag("--per-query", "Also show the figures of each query.")]
