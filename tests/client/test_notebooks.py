@@ -119,10 +119,15 @@ async def test_spending_stops_when_a_command_is_killed(folder, provider, client,
 
 
 async def test_command_spends_nothing_on_a_batch_that_is_suspended(folder, provider, client):
+    # It is mostly suspended while it holds the judge's lane, and must lose that sooner than usual.
+    program = """
+        import datetime, runpy, semrecall.store.postgres.locks as locks
+        locks.FROZEN_AFTER = datetime.timedelta(seconds=3)
+        runpy.run_module("semrecall", run_name="__main__")"""
     (folder / "c.json").write_text(json.dumps(queries(10, 100)))
     provider.delay = 2
     command = await asyncio.create_subprocess_exec(
-        *SEMRECALL, "judge", "c.json", stderr=subprocess.DEVNULL
+        sys.executable, "-c", textwrap.dedent(program), "judge", "c.json", stderr=subprocess.DEVNULL
     )
     try:
         await eventually(lambda: len(provider.calls) >= 5, 120)
