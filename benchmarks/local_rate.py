@@ -20,6 +20,9 @@ from semrecall.demo.sample import read_sample
 from semrecall.judges.local.judge import load
 from semrecall.judges.local_catalog import MODELS
 
+QUERIES = {"multilingual": 12, "cross-encoder": 25, "flan-t5": 4}
+"""Of 100 candidates each, so that every model takes about as long."""
+
 
 def english_queries(count, seed):
     """The demo's words in a new order, in passages of 20 to 100 words."""
@@ -41,22 +44,24 @@ def loop_rate(scorer, queries):
     return len(pairs) / (time.perf_counter() - began)
 
 
-async def main(repeats):
+async def main(queries, repeats):
     seed = fresh_seed()
     ratio_header()
-    for (name, model), count in zip(MODELS.items(), (12, 25, 4), strict=True):
+    for name, model in MODELS.items():
         scorer, ours, theirs = load(model), [], []
         with scratch_cluster(f'[judges.j]\nprovider = "local"\nmodel = "{name}"') as cluster:
             server = await with_workers(cluster, 1)
             await server.batch([{"text": "warm", "candidates": ["up"]}])
             for repeat in range(repeats):
-                queries = english_queries(count, seed + repeat)
-                ours.append(await batch_rate(server, queries, f"d{repeat}", "judged"))
-                theirs.append(loop_rate(scorer, queries))
-        ratio_row(f"`{name}` through the service", ours, "A bare loop", theirs, "/s")
+                given = english_queries(queries or QUERIES[model.name], seed + repeat)
+                ours.append(await batch_rate(server, given, f"d{repeat}", "judged"))
+                theirs.append(loop_rate(scorer, given))
+        ratio_row(f"`{model.name}` through the service", ours, "A bare loop", theirs, "/s")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    asyncio.run(main(parser.parse_args().repeats))
+    parser.add_argument("--queries", type=int, help="the same number for every model")
+    options = parser.parse_args()
+    asyncio.run(main(options.queries, options.repeats))

@@ -82,10 +82,10 @@ def made_up_raters(seed):
     }
 
 
-def main(llmjudge, repeats):
+def main(llmjudge, queries, repeats):
     seed = fresh_seed()
     seeds = range(seed, seed + repeats)
-    searches = [Searches.draw(10_000, 100, seed) for seed in seeds]
+    searches = [Searches.draw(queries, 100, seed) for seed in seeds]
     raters = [published_raters(llmjudge) if llmjudge else made_up_raters(seed) for seed in seeds]
     ratio_header()
     for work, measure, inputs, peer in (
@@ -101,6 +101,7 @@ def main(llmjudge, repeats):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--llmjudge", type=Path, metavar="FOLDER")
+    parser.add_argument("--queries", type=int, default=10_000)
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    main(options.llmjudge, options.repeats)
+    main(options.llmjudge, options.queries, options.repeats)
