@@ -121,6 +121,17 @@ async def test_input_past_a_limit_is_refused_and_input_at_it_is_not(start):
         assert (await send(api, content, headers)).status_code == 413
 
 
+async def test_the_api_docs_describe_each_route_and_take_fields_from_their_docstrings(service):
+    document = await service.get("/openapi.json")
+    assert await service.get("/openapi.json") == document
+    summaries = [it["summary"] for methods in document["paths"].values() for it in methods.values()]
+    assert [it for it in summaries if not 0 < len(it) < 90] == []
+    schemas = document["components"]["schemas"]
+    assert all("description" in it for it in schemas["BatchRequest"]["properties"].values())
+    inherited = schemas["DatasetMetrics"]["properties"]["tolerance"]["description"]
+    assert inherited.startswith("`null` if")
+
+
 async def test_examples_in_the_api_docs_work_in_their_order_and_leave_ours_alone(service):
     await service.batch(queries(1, 2), dataset="faq")
     ours = await service.get("/v1/datasets/faq")

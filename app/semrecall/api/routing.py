@@ -111,13 +111,29 @@ def new_router(prefix: str, tag: str) -> Router:
 
 
 async def _paging(
-    cursor: Annotated[Text | None, Query(description="The `next` of the page before.")] = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: Annotated[
+        Text | None,
+        Query(description="To get the following page, pass the `next` of the last reply."),
+    ] = None,
+    limit: Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")] = 100,
 ) -> Paging:
     return Paging(cursor, limit)
 
 
-Wait = Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for the end.")]
-AtRevision = Annotated[int | None, Query(ge=1, lt=2**31, description="By default the latest.")]
+Wait = Annotated[
+    float,
+    Query(
+        ge=0,
+        le=86_400,
+        description="Wait up to this many seconds for the judging to end. A pause that needs you "
+        "also ends the wait.",
+    ),
+]
+AtRevision = Annotated[
+    int | None,
+    Query(
+        ge=1, lt=2**31, description="The revision of the dataset to read. By default the latest."
+    ),
+]
 Details = Annotated[bool, Query(description="Add each label's model, tokens, cost and time.")]
 PageWanted = Annotated[Paging, Depends(_paging)]

@@ -66,7 +66,7 @@ def _as_set(judge: JudgeFindings) -> _Rows:
         ("Relevant from", f"{judge.threshold:g}"),
         ("Called relevant", _share(judge.relevant_rate)),
         ("Pairs with a human label", str(judge.humans.n)),
-        ("  relevant according to people", _share(judge.humans.relevant_rate)),
+        ("  people call relevant", _share(judge.humans.relevant_rate)),
         *_against_people(judge.humans, judge.from_best),
         ("Dollars per 1,000 labels", number(judge.usd_per_thousand, no_price, ".4f")),
         (_CI, span(judge.usd_per_thousand_ci95, None, ".4f")),

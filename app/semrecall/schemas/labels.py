@@ -43,23 +43,25 @@ class LooseQuery(Request, extra="ignore"):
 
 
 class JudgeRequest(Request, extra="ignore"):
-    """One query. rank_llm's and umbrela's shapes (`qid`, `docid`, `doc`) are accepted too."""
+    """One query. The other fields are as in a batch. Requests of rank_llm and umbrela work too."""
 
     query: Annotated[LooseQuery, BeforeValidator(_bare, json_schema_input_type=LooseQuery | str)]
     judged_fields: list[Text] | None = None
     candidates: Annotated[
         list[SearchHit],
         FailFast(),
-        Field(description="As in a batch, but other keys are ignored, so hits can go as they are."),
+        Field(
+            description="As in a batch, but unknown keys are ignored, so you can send your "
+            "search hits as they are."
+        ),
     ]
     context: Text | None = None
     judges: Annotated[list[Name], Field(min_length=1)] | None = None
     rubric: Name | NamedRubric | None = None
     max_cost_usd: Dollars = DEFAULT_MAX_COST_USD
     max_calls: Calls = DEFAULT_MAX_CALLS
-    dry_run: Literal[False] = Field(
-        default=False, description="Estimates come from POST /v1/batches."
-    )
+    dry_run: Literal[False] = False
+    """For an estimate, use `POST /v1/batches`."""
 
     def as_batch(self) -> BatchRequest:
         query = PostedQuery(
@@ -74,16 +76,24 @@ class JudgeRequest(Request, extra="ignore"):
 
 
 class Label(TypedDict):
-    """One rater's answer. Without a grade or an error it is pending, or was never asked for."""
+    """One judge's or source's answer. With no grade and no error, it is pending or was not asked
+    for.
+    """
 
     grade: int | None
     error: NotRequired[str]
+    """Why the judge gave no grade, such as `refused`; docs/troubleshooting.md lists the codes."""
     detail: NotRequired[str]
     reason: NotRequired[str]
+    """The judge's reason for its grade, if it is configured with `explain`."""
     score: NotRequired[float]
+    """The score of a reranker or a local judge."""
     truncated: NotRequired[bool]
+    """The judge did not see the whole text."""
     empty: NotRequired[bool]
+    """The passage is empty, so it counts as not relevant and no judge was asked."""
     lapsed: NotRequired[bool]
+    """An imported label that is left out, as the query or passage now has a different text."""
     model: NotRequired[str]
     input_tokens: NotRequired[int | None]
     output_tokens: NotRequired[int | None]
@@ -97,17 +107,20 @@ class LabelledCandidate:
     doc_id: str
     rank: int
     relevant: bool | None
-    """None while an absent answer could change it."""
+    """The verdict of the panel, or of people. None while a missing label could change it."""
     grade: int | None
+    """The median of their grades. None while a missing label could change it."""
     disputed: bool
+    """The votes on it are split."""
     labels: dict[str, Label]
 
 
 @dataclass(frozen=True)
 class VerdictPage(Page[_T]):
     consensus: Method
-    """The one that was really used."""
+    """How the labels were combined into these verdicts."""
     consensus_note: str | None
+    """Why that is not the dataset's own method, or why to be careful with it."""
 
     @classmethod
     def of(cls, page: Page[_T], rule: Rule) -> Self:
@@ -133,6 +146,7 @@ class SemanticNeighbors:
     neighbors: list[str]
     """The relevant candidates, by rank."""
     undecided: int
+    """How many candidates have no verdict yet."""
 
 
 @dataclass(frozen=True)
@@ -142,9 +156,11 @@ class QueryGrades:
     query_id: str
     doc_ids: list[str]
     grades: list[int | None]
-    """The panel's."""
+    """The panel's grades."""
     by_human: list[bool]
+    """Whether people decided that grade."""
     raters: dict[str, list[int | None]]
+    """The grades of each judge and each imported source."""
 
 
 @dataclass(frozen=True)
@@ -166,16 +182,17 @@ class LabelIn:
 
 class ImportRequest(Request):
     source: Name
-    kind: Literal["human", "model"] | None = Field(
-        default=None,
-        description="Needed for a new source. Humans override the panel; models join it.",
-    )
-    scale: list[Whole] | dict[int, Text] | None = Field(
-        default=None, description="Every grade, as a list or with names. By default the rubric's."
-    )
-    relevant_from: Whole | None = Field(
-        default=None, description="Without it, a new source is binary."
-    )
+    """A name for whoever made the labels. It cannot be a judge's or a reviewer's."""
+    kind: Literal["human", "model"] | None = None
+    """Needed for a new source. Human labels override the panel's verdict, and a model joins the
+    panel.
+    """
+    scale: list[Whole] | dict[int, Text] | None = None
+    """All valid grades: a list, or with names as in `{"0": "bad", "1": "good"}`. By default the
+    rubric's.
+    """
+    relevant_from: Whole | None = None
+    """The lowest grade that counts as relevant. Without it, a new source has the grades 0 and 1."""
     random_sample: bool | None = Field(
         default=None,
         description="True if people labelled pairs drawn at random from all of the dataset's "
@@ -189,6 +206,6 @@ class ImportReport(Result):
     source: str
     imported: int
     changed: int
-    """Those that replaced another grade from the same source."""
+    """How many replaced another grade from the same source."""
     unmatched: int
-    """Those for no candidate of today. They are kept, and apply once it is one."""
+    """How many are for documents that are not candidates. They count once those are."""

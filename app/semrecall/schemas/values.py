@@ -75,7 +75,8 @@ Weight = Annotated[Score, Field(ge=0)]
 Weights = Annotated[
     dict[Id, Weight] | None,
     Field(
-        description="Each query's weight in the means. By default a dataset's own; `{}` is none."
+        description="Each query's weight in the means, by id. By default the dataset's weights, "
+        "if any. With `{}`, all queries count equally."
     ),
 ]
 Revision = Annotated[int, Field(ge=1, lt=2**31)]
@@ -85,7 +86,7 @@ Revision = Annotated[int, Field(ge=1, lt=2**31)]
 class Page(Generic[_T]):
     items: list[_T]
     next: str | None
-    """Pass it as `cursor` for the following page."""
+    """Pass this as `cursor` to get the following page. None on the last page."""
 
 
 class Listing(Result, list[_T]):

@@ -99,7 +99,7 @@ async def test_imported_labels_are_a_random_sample_only_if_declared_one(api):
     await bring(api, "nist", "human", TRUTH, every=3)
     assert "no random sample" in (await accuracy(api))["reason"]
     assert (await metrics(api))["judge_error"]["ci95"] is None
-    assert "people" in await bring(api, "m", "model", TRUTH, status=422, random_sample=True)
+    assert "human labels" in await bring(api, "m", "model", TRUTH, status=422, random_sample=True)
 
     await bring(api, "nist", "human", TRUTH, every=3, random_sample=True)
     await bring(api, "nist", "human", TRUTH)

@@ -55,7 +55,11 @@ from semrecall.services.datasets import history, picking, runs
 router = new_router("/v1", "reports")
 
 Format = Annotated[
-    Literal["json", "markdown"], Query(description="Markdown is for a pull request's comment.")
+    Literal["json", "markdown"],
+    Query(
+        description="`markdown` gives the verdict and the table, as for a comment on a pull "
+        "request."
+    ),
 ]
 _STILL_BUYING: dict[int | str, dict[str, Any]] = {
     202: {"model": Batch, "description": "`judge_missing` is still buying labels."}
@@ -87,10 +91,12 @@ async def _on_dataset(
 async def get_agreement(
     service: Service,
     name: DatasetName,
-    group_by: Annotated[Text | None, Query(description="A query tag.")] = None,
+    group_by: Annotated[
+        Text | None, Query(description="Also give the figures for each value of this query tag.")
+    ] = None,
     revision: AtRevision = None,
 ) -> Response:
-    """How far the judges, and the imported sources, agree."""
+    """See how well a dataset's judges and people agree."""
     return LongReply(await reports.dataset_agreement(service, name, revision, group_by))
 
 
@@ -107,7 +113,12 @@ async def dataset_metrics(
     body: Annotated[DatasetMetricsRequest, examples.body(examples.DATASET_METRICS)],
     wait: Wait = 0,
 ) -> Response:
-    """Recall, Semantic Recall and Tolerant Recall of a run, against the dataset's candidates."""
+    """Score a run by recall, Semantic Recall and Tolerant Recall.
+
+    The dataset's candidates are the truth. With `judge_missing`, the reply is a 202 with the batch
+    if the labels are not in after `wait` seconds. Send the same request again to go on waiting for
+    that batch.
+    """
     if not body.judge_missing:
         return LongReply(await reports.dataset_metrics(service, name, body))
     check_access(request, writes=not body.dry_run)
@@ -116,7 +127,7 @@ async def dataset_metrics(
 
 @router.post("/metrics", response_model=Metrics, openapi_extra=READ_ONLY)
 async def metrics(body: Annotated[MetricsRequest, examples.body(examples.METRICS)]) -> Response:
-    """The three recalls without a dataset."""
+    """Score a run by the three recalls, from a truth and labels in the request."""
     return LongReply(await asyncio.to_thread(reports.plain_metrics, body))
 
 
@@ -127,7 +138,12 @@ async def put_run(
     run: RunName,
     body: Annotated[RunRequest, examples.body(examples.RUN)],
 ) -> RunSummary:
-    """Keep a run as the name's next version, to ask for its metrics by name."""
+    """Store a run in a dataset.
+
+    If the name is taken, the run becomes its next version, unless nothing differs from the latest.
+    Other requests can then name it: `NAME` is the latest version, `NAME@2` is version 2, and
+    `NAME@-1` is the one before the latest.
+    """
     return await runs.save_run(service, name, run, body)
 
 
@@ -145,7 +161,16 @@ async def dataset_comparison(
     wait: Wait = 0,
     format: Format = "json",
 ) -> Response:
-    """How runs differ from a baseline on any measures, and which queries got worse."""
+    """Say whether runs are better or worse than a baseline, on a dataset's labels.
+
+    With `judge_missing`, the reply is a 202 with the batch if the labels are not in after `wait`
+    seconds. The dataset must already have the texts of the hits:
+
+    - For a pool, post them as a batch with `"pool": true` and `"strategy": "on_demand"`. Then send
+      that batch's `revision` as `pool_revision`, and the queries' ids as `only_queries`.
+    - For a dataset of exact results, post them to `/v1/datasets/{name}/hits`. Then send the reply's
+      `pool_revision`.
+    """
     found = await _on_dataset(service, request, name, body, wait)
     return _reply(request, found, format, body.runs is None)
 
@@ -156,7 +181,10 @@ async def post_hit_texts(
     name: DatasetName,
     body: Annotated[HitTextsRequest, examples.body({"queries": examples.BATCH["queries"]})],
 ) -> HitTexts:
-    """Keep the texts of hits that are not among a dataset's exact results, for `judge_missing`."""
+    """Store the texts of hits that are not among a dataset's exact results.
+
+    `judge_missing` needs them to label those hits. The exact results stay as they are.
+    """
     return await hit_intake.add_hit_texts(service, name, body)
 
 
@@ -166,7 +194,7 @@ async def comparison(
     body: Annotated[CompareRequest, examples.body(examples.COMPARE)],
     format: Format = "json",
 ) -> Response:
-    """The same comparison without a dataset."""
+    """Compare runs with a baseline, from labels in the request."""
     found = await asyncio.to_thread(comparing.plain_comparison, body)
     return _reply(request, found, format, body.runs is None)
 
@@ -184,13 +212,16 @@ async def dataset_measures(
     body: Annotated[DatasetEvaluateRequest, examples.body(examples.DATASET_EVALUATE)],
     wait: Wait = 0,
 ) -> Response:
-    """A run's classic measures, such as nDCG@10, with the dataset's grades as the qrels."""
+    """Score a run by nDCG and other classic measures, on a dataset's labels.
+
+    `judge_missing` works as in `POST /v1/datasets/{name}/compare`.
+    """
     return _reply(request, await _on_dataset(service, request, name, body, wait))
 
 
 @router.post("/evaluate", response_model=Measures, openapi_extra=READ_ONLY)
 async def measures(body: Annotated[EvaluateRequest, examples.body(examples.EVALUATE)]) -> Response:
-    """The classic measures without a dataset."""
+    """Score a run by nDCG and other classic measures, from labels in the request."""
     return LongReply(await asyncio.to_thread(comparing.plain_measures, body))
 
 
@@ -200,9 +231,10 @@ async def pick_run(
     name: DatasetName,
     body: Annotated[PickRequest, examples.body({"target": 0.95, "cost": "latency_ms"})],
 ) -> Response:
-    """The cheapest stored run that meets a target, and how every other one does.
+    """Find the cheapest stored run that meets a target.
 
-    To try it here, first store a run with the example of `PUT` above.
+    A run meets it if its mean is at least two standard errors above it. This buys no labels. To try
+    it here, first store a run with the example of `PUT` above.
     """
     return LongReply(await picking.pick(service, name, body))
 
@@ -213,23 +245,25 @@ async def run_history(
     name: DatasetName,
     body: Annotated[HistoryRequest, examples.body({"measures": ["recall", "nDCG@10"]})],
 ) -> Response:
-    """Each version of the stored runs, with its figures."""
+    """See how each version of the stored runs scores with today's labels."""
     return LongReply(await history.history(service, name, body))
 
 
 @router.get("/datasets/{name}/runs")
 async def list_runs(service: Service, name: DatasetName, paging: PageWanted) -> Page[RunSummary]:
+    """List a dataset's stored runs."""
     return await runs.list_runs(service, name, paging)
 
 
 @router.get("/datasets/{name}/runs/{run}", response_model=RunHits)
 async def get_run(service: Service, name: DatasetName, run: RunName) -> Response:
-    """A stored run with its hits."""
+    """Get a stored run with its hits."""
     return LongReply(await runs.get_run(service, name, run))
 
 
 @router.delete("/datasets/{name}/runs/{run}")
 async def delete_run(service: Service, name: DatasetName, run: RunName) -> RunSummary:
+    """Delete a stored run, with all its versions."""
     return await runs.delete_run(service, name, run)
 
 
@@ -237,7 +271,10 @@ async def delete_run(service: Service, name: DatasetName, run: RunName) -> RunSu
 async def get_report(
     service: Service, name: DatasetName, choice: Annotated[ReportChoice, Query()]
 ) -> ReportFile:
-    """Recalls and agreement as one HTML file. Without `/v1`, the reply is the file itself."""
+    """Get a report on a dataset as one HTML file.
+
+    This route wraps the file in JSON. Without `/v1` in the path, the reply is the file itself.
+    """
     from semrecall.web.rendering import report_html
 
     return ReportFile(await report_html(service, name, choice))
