@@ -127,6 +127,7 @@ class Provider:
         self.record = record
         self.respond = respond
         self.delay = delay
+        self.compresses = False
         self.calls: list[Call] = []
         self.documents: dict[str, Any] = {}
         """The JSON that a GET of each path gives."""
@@ -175,7 +176,10 @@ class Provider:
             if reply.kind == "drop" and request.transport:
                 request.transport.abort()
                 return web.Response()
-            return _write_reply(call, reply)
+            response = _write_reply(call, reply)
+            if self.compresses:
+                response.enable_compression(web.ContentCoding.gzip)
+            return response
         finally:
             self.in_flight -= 1
 

@@ -342,6 +342,27 @@ async def test_proxy_variables_apply(provider, judge_for, server, monkeypatch):
             assert (await judge_for(provider).ask(PAIR, GRADED)).grade == grade
 
 
+@pytest.mark.parametrize(
+    ("exempt", "grade"), [("", 3), ("a.invalid, *", 2), ("*.0.0.1", 2), ("http://127.0.0.1", 2)]
+)
+async def test_other_spellings_of_the_proxy_variables_apply(
+    exempt, grade, judge_for, server, monkeypatch
+):
+    for name in ("http_proxy", "HTTP_PROXY", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with Provider(in_turn(Reply.grade(3))) as proxy:
+        monkeypatch.setenv("all_proxy", proxy.url.removeprefix("http://"))
+        monkeypatch.setenv("no_proxy", exempt)
+        assert (await judge_for().ask(PAIR, GRADED)).grade == grade
+
+
+@every_sdk
+async def test_compressed_reply_is_read(provider, judge_for, server):
+    server.compresses = True
+    assert (await judge_for(provider).ask(PAIR, GRADED)).grade == 2
+    assert "gzip" in server.calls[0].headers["accept-encoding"]
+
+
 @every_sdk
 async def test_redirect_is_not_followed(provider, judge_for, server):
     with Provider() as other:

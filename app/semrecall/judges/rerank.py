@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import aiohttp
-import httpx2
 
 from semrecall.core.data.answers import Answer, Grade, Pair
 from semrecall.core.data.rubric import Rubric
@@ -47,16 +46,8 @@ class RerankJudge:
         self._config, self._cutoff, self._key = config, config.cutoff, key
         self._url = f"{config.base_url}/rerank"
         self._is_tei = False
-        tls = httpx2.create_ssl_context()
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                limit=0, keepalive_timeout=transport.KEEP_ALIVE, ssl=tls
-            ),
-            proxy=transport.proxy_for(self._url),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=aiohttp.ClientTimeout(sock_connect=15.0),
-        )
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._session = transport.open_session(self._url, headers=headers)
 
     async def aclose(self) -> None:
         await self._session.close()

@@ -51,7 +51,7 @@ class Messages:
             api_key=key or NO_KEY,
             base_url=config.endpoint,
             open_telemetry=False,
-            http_client=anthropic.DefaultAioHttpClient(**transport.CLIENT_OPTIONS),
+            http_client=transport.HttpClient(self._url),
         )
         own = {
             **transport.JSON_HEADERS,

@@ -82,12 +82,7 @@ class GenerateContent:
         self._settings = _settings(config)
         # Unless told not to, the Gemini API logs as the project says. Vertex has no such field.
         self._asks_not_to_log = config.provider == "gemini" and self._settings.store is None
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=transport.KEEP_ALIVE),
-            proxy=transport.proxy_for(url),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            raise_for_status=_raise_for_status,
-        )
+        self._session = transport.open_session(url, raise_for_status=_raise_for_status)
         tls = httpx2.create_ssl_context()
         # Whatever is left unsaid here, the SDK takes from GOOGLE_* variables.
         self._client = genai.Client(

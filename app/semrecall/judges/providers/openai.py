@@ -80,13 +80,15 @@ class ChatCompletions:
         # Unless told not to, OpenAI logs as the project says, also behind a gateway. Other
         # servers are not sent the field, as many reject it.
         self._asks_not_to_log = reaches_openai(config) and "store" not in config.params
+        # Ollama's cloud tells no context and is billed, so it is treated like any other server.
+        self._in_cloud = config.is_under("ollama.com") or model.endswith("cloud")
         self._slots = context.Slots()
         headers = {"Authorization": openai.omit, **auth}
-        self._options = transport.REQUEST_OPTIONS | {"headers": headers}
+        self._options = transport.REQUEST_OPTIONS | {"headers": headers, "security": {}}
         self._client = _Client(
             api_key=NO_KEY,
             base_url=config.endpoint,
-            http_client=openai.DefaultAioHttpClient(**transport.CLIENT_OPTIONS),
+            http_client=transport.HttpClient(url),
         )
 
     def prepare(self, system: str, schema: dict[str, Any]) -> Send:
@@ -123,9 +125,7 @@ class ChatCompletions:
         tokens = call.tokens
         if not self._compatible or isinstance(call.reply, FailureCause) or tokens is None:
             return call
-        # Ollama's cloud tells no context and is billed, so it is treated like any other server.
-        in_cloud = self._config.is_under("ollama.com") or self._model.endswith("cloud")
-        if text(body, "system_fingerprint") == "fp_ollama" and not in_cloud:
+        if text(body, "system_fingerprint") == "fp_ollama" and not self._in_cloud:
             cut, cap = context.ollama_cut(tokens, await self._ollama_context()), 1
         else:
             cut = context.seems_cut(tokens, user)

@@ -1,34 +1,84 @@
-"""What the HTTP clients share, above all those of the openai and anthropic SDKs."""
+"""The way to a provider: one kind of aiohttp session, under every SDK."""
 
 import json
+from fnmatch import fnmatch
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+import aiohttp
 import httpx2
 
-KEEP_ALIVE = 4.0
+_KEEP_ALIVE = 4.0
 """Seconds. Many servers close an idle connection at 5, and a call that meets the close is lost."""
 
-REQUEST_OPTIONS: Any = {
-    "max_retries": 0,
-    "timeout": httpx2.Timeout(None, connect=15.0),  # the whole attempt is timed by its caller
-    "params": {},
-    "headers": {},
-}
+REQUEST_OPTIONS: Any = {"max_retries": 0, "timeout": None, "params": {}, "headers": {}}
 """Given with each request, since the SDKs deep-copy a default for every option left out."""
-CLIENT_OPTIONS: dict[str, Any] = {
-    # To aiohttp 0 means no limit, whereas None would mean 100.
-    "limits": httpx2.Limits(max_connections=0, keepalive_expiry=KEEP_ALIVE),
-    "follow_redirects": False,
-}
 JSON_HEADERS = {"Accept": "application/json", "Content-Type": "application/json"}
 
+_parsed = lru_cache(httpx2.URL)
 
-def proxy_for(url: str) -> str | None:
-    """For aiohttp, whose `trust_env` would look it up on every call, and add .netrc logins."""
-    address = urlsplit(url)
-    return None if proxy_bypass(address.netloc) else getproxies().get(address.scheme)
+
+def open_session(url: str, **options: Any) -> aiohttp.ClientSession:
+    """For calls to that host, any number at once. Each whole attempt is timed by its caller."""
+    tls = httpx2.create_ssl_context()
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=tls),
+        proxy=_proxy_for(url),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(sock_connect=15.0),
+        **options,
+    )
+
+
+def _proxy_for(url: str) -> str | None:
+    """aiohttp's `trust_env` would look it up on every call, and add .netrc logins."""
+    address, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(address.netloc):
+        return None
+    # urllib does not know entries such as `*.example.com`, `::1` or `http://host`.
+    host, scheme = address.hostname or "", address.scheme
+    names = (host, f"{scheme}://{host}", f"{scheme}://{address.netloc}")
+    exempt = proxies.get("no", "").lower().split(",")
+    if any(fnmatch(name, entry.strip(" /")) for name in names for entry in exempt):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+class HttpClient(httpx2.AsyncClient):
+    """The `http_client` of the openai and anthropic SDKs, which call only these three methods.
+
+    Their own aiohttp client goes through all of httpx's layers, for cookies, logins, redirects
+    and streams, which take a third of a call's CPU time.
+    """
+
+    def __init__(self, url: str) -> None:
+        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
+        encodings = {"Accept-Encoding": self.headers["Accept-Encoding"]}  # httpx decodes them
+        self._session = open_session(url, headers=encodings, auto_decompress=False)
+
+    def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
+        body = httpx2.ByteStream(parts.get("content") or b"")
+        return httpx2.Request(method, _parsed(url), headers=parts["headers"], stream=body)
+
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        async with self._session.request(
+            request.method,
+            str(request.url),
+            headers=request.headers.multi_items(),
+            data=await request.aread() or None,
+            allow_redirects=False,
+        ) as raw:
+            content = await raw.read()
+        return httpx2.Response(
+            raw.status, headers=raw.raw_headers, content=content, request=request
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
+        await super().aclose()
 
 
 def open_body(fields: dict[str, Any], messages: list[dict[str, str]]) -> str:
