@@ -50,7 +50,7 @@ async def work(ask, concurrency, now, is_idle, is_over):
     """Takes jobs from an endless batch, and pauses it, by the rules of worker/lane.py."""
     wake, running, paused_until, check_at = asyncio.Event(), {}, -math.inf, 0.0
     pacer = rate_limit.Pacer(None, "", CONFIG, wake.set)
-    breaker = circuit_breaker.CircuitBreaker()
+    breaker = circuit_breaker.CircuitBreaker(concurrency)
 
     async def reserve(_):
         return True

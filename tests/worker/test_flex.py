@@ -119,6 +119,14 @@ async def test_slow_call_is_not_taken_over_even_while_its_worker_stops(
     assert len(provider.calls) == 2
 
 
+@pytest.mark.parametrize(("concurrency", "window"), [(64, 40), (512, 128)])
+def test_a_high_concurrency_widens_the_window_sooner_but_not_before_an_answer(concurrency, window):
+    breaker = CircuitBreaker(concurrency)
+    assert breaker.window(1) == FIRST_CALLS
+    breaker.saw(Grade(1, "m", Usage()), 0)
+    assert breaker.window(1) == window
+
+
 def test_answers_that_took_minutes_still_widen_the_window():
     breaker = CircuitBreaker()
     breaker.saw(Grade(1, "m", Usage()), began=time.monotonic() - 800)

@@ -68,7 +68,8 @@ class Lane:
         self._wake = asyncio.Event()
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
         pacer = Pacer(context.database, self._entrypoint, config, self._wake.set)
-        self._dependencies = Dependencies(config, judge, pacer, CircuitBreaker(), self._reserve)
+        breaker = CircuitBreaker(self._concurrency or 0)
+        self._dependencies = Dependencies(config, judge, pacer, breaker, self._reserve)
 
         self._rubrics: dict[int, Rubric] = {}
         self._running: dict[int, tuple[JobRun, asyncio.Task[None]]] = {}
