@@ -87,14 +87,14 @@ def worker(service: InProcess) -> None:
     """
     from semrecall.cli.process import run
     from semrecall.logs import configure_logging
-    from semrecall.worker.main import run_worker
+    from semrecall.worker.main import run_dedicated_worker
 
     settings, configured = service.load()
     configure_logging()
 
     async def work(context: "Context") -> None:
         logging.getLogger(__name__).info("working", extra={"judges": list(configured.judges)})
-        await run_worker(context)
+        await run_dedicated_worker(context)
 
     run(settings, configured, work)
 

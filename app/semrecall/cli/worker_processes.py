@@ -5,6 +5,7 @@ kernel closes it however the server ends.
 """
 
 import asyncio
+import gc
 import logging
 import os
 import pickle
@@ -22,7 +23,7 @@ from semrecall.core.errors import SemrecallError, ServiceError
 from semrecall.logs import configure_logging
 from semrecall.services.context import Context
 from semrecall.store.postgres.signals import until
-from semrecall.worker.main import run_worker
+from semrecall.worker.main import run_dedicated_worker
 
 _FIRST_RESTART_SECONDS, _LONGEST_RESTART_SECONDS = 0.5, 30.0
 _POLL_SECONDS = 0.05
@@ -34,6 +35,8 @@ _log = logging.getLogger(__name__)
 class WorkerProcesses:
     def __init__(self, count: int) -> None:
         """Make them before any thread or socket. As forks, they need not import all over again."""
+        # A collection writes to every object that it walks, and so would copy the shared pages.
+        gc.freeze()
         self._first: list[_Child] = []
         for _ in range(count):
             self._first.append(_Child(fork=sys.platform == "linux", siblings=self._first))
@@ -135,7 +138,7 @@ def _main() -> NoReturn:
         with open(_STDIN, "rb", closefd=False) as pipe:
             settings, config = pickle.load(pipe)
         threading.Thread(target=_end_with_the_server, daemon=True).start()
-        run(settings, config, run_worker, supervised=True)
+        run(settings, config, run_dedicated_worker, supervised=True)
         status = 0
     except EOFError:
         pass  # the server could not start, and has said why

@@ -60,16 +60,16 @@ async def open_judge(config: JudgeConfig) -> Judge:
 
 
 async def _connect(config: JudgeConfig, key: str | None) -> Judge:
+    module = await asyncio.to_thread(load_provider, config)
     if config.provider == "rerank":
-        rerank = await asyncio.to_thread(_load, config, "rerank")
-        judge: Judge = rerank.RerankJudge(config, key)
+        judge: Judge = module.RerankJudge(config, key)
         return judge
-    provider = await asyncio.to_thread(_load, config, f"providers.{config.provider}")
-    return HostedJudge(config, provider.connect(config, key), key)
+    return HostedJudge(config, module.connect(config, key), key)
 
 
-def _load(config: JudgeConfig, module: str) -> ModuleType:
+def load_provider(config: JudgeConfig) -> ModuleType:
     """An SDK and the price table take a second or two to load, in which calls must go on."""
+    module = "rerank" if config.provider == "rerank" else f"providers.{config.provider}"
     with _LOADING:
         prices.cost_usd(config, prices.TokenCounts())
         return import_module(f"semrecall.judges.{module}")

@@ -6,7 +6,6 @@ The SDKs' own retries are off.
 import asyncio
 import random
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -30,12 +29,12 @@ async def with_retries(
     attempt: Callable[[], Awaitable[Failure | None]], sleep: Sleep
 ) -> Failure | None:
     """None on success, or else the last failure. If attempts or patience ran out, it is a RETRY."""
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     deadline = None
     while (failure := await attempt()) and failure.remedy is Remedy.RETRY:
         deadline = deadline or time.monotonic() + PATIENCE
         kind = "fault" if is_fault(failure) else failure.error
-        counts[kind] += 1
+        counts[kind] = counts.get(kind, 0) + 1
         wait = _wait(failure, counts[kind])
         if kind == "rate_limited":
             give_up = time.monotonic() + wait > deadline

@@ -1,6 +1,7 @@
 """A worker: a lane for each configured judge, and the finishing of batches that are complete."""
 
 import asyncio
+import gc
 import logging
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from semrecall.core.data.rubric import Rubric
 from semrecall.core.errors import ServiceError, SetupError
 from semrecall.judges.config import JudgeConfig
 from semrecall.judges.fingerprint import entrypoint
-from semrecall.judges.registry import Judge, open_judge
+from semrecall.judges.registry import Judge, load_provider, open_judge
 from semrecall.services.context import Context
 from semrecall.services.judge_check.probes import variants
 from semrecall.store import lanes
@@ -32,6 +33,15 @@ async def run_worker(context: Context) -> None:
     """Until `context.stopping` is set and the calls in flight are stored. Do not cancel it."""
     async with context.for_worker() as own:
         await _work(own)
+
+
+async def run_dedicated_worker(context: Context) -> None:
+    """The same in a process that does nothing else, where we may tune the garbage collector."""
+    for config in context.config.judges.values():
+        if config.provider != "local":
+            await asyncio.to_thread(load_provider, config)
+    gc.freeze()  # or all calls in flight would wait while it walks the SDKs
+    await run_worker(context)
 
 
 async def _work(context: Context) -> None:
@@ -99,11 +109,14 @@ class _KeyedJudge:
 
     def __init__(self, config: JudgeConfig) -> None:
         self._config = config
+        self._key_variable = config.key_variable or ""
         self._by_key: dict[str | None, Judge | Failure] = {}
         self._opening = asyncio.Lock()
 
     async def open(self) -> Judge | Failure:
-        key = os.environ.get(self._config.key_variable or "")
+        key = os.environ.get(self._key_variable)
+        if key in self._by_key:
+            return self._by_key[key]
         async with self._opening:
             if key not in self._by_key:
                 try:

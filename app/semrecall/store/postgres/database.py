@@ -86,8 +86,9 @@ class Database:
         self._request: _Request | None = None
         self.signals = Signals(connect)
 
-    def _open_pool(self) -> None:
-        self.engine = _pool(self._connect, pool_size=_KEPT, max_overflow=_CONNECTIONS - _KEPT)
+    def _open_pool(self, ping: bool = True) -> None:
+        more = _CONNECTIONS - _KEPT
+        self.engine = _pool(self._connect, ping, pool_size=_KEPT, max_overflow=more)
         self._snapshots = self.engine.execution_options(
             isolation_level="REPEATABLE READ", postgresql_readonly=True
         )
@@ -101,7 +102,8 @@ class Database:
         """The same database, through connections that no request can take."""
         view = copy(self)
         view._request = None
-        view._open_pool()
+        # A worker tries everything again, and a ping would add three trips to a round's ten.
+        view._open_pool(ping=False)
         try:
             yield view
         finally:
@@ -170,11 +172,11 @@ class Database:
             return await disk.is_reported_full(connection)
 
 
-def _pool(connect: _Connect, **options: Any) -> AsyncEngine:
+def _pool(connect: _Connect, ping: bool = True, **options: Any) -> AsyncEngine:
     return create_async_engine(
         "postgresql+asyncpg://",
         async_creator=connect,
-        pool_pre_ping=True,
+        pool_pre_ping=ping,
         pool_timeout=120,
         hide_parameters=True,  # they hold users' texts, and errors reach the log
         **options,
