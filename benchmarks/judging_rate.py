@@ -4,6 +4,7 @@
 
 The provider is a loopback server that replies after 200 ms. Our time runs from the POST to the
 finished batch, agreement report included. Each peer gets the best of several concurrencies.
+No client can pass 2,560 calls a second, which is 512 calls in flight for 200 ms each.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import tempfile
 import time
 from collections import defaultdict
 
-from benchmarks.common import made_up_queries, scratch_cluster, with_workers
+from benchmarks.common import made_up_queries, scratch_cluster
 from benchmarks.timing import fresh_seed, ratio_header, ratio_row, run_peer
 from semrecall.core.data.rubric import GRADED
 from semrecall.judges import prompt
@@ -55,10 +56,11 @@ async def batch_rate(server, queries, dataset, outcome):
 
 
 async def our_rates(provider, queries, pack):
-    """Cold on a new database, and then with every label cached."""
+    """Of a default `serve`: cold on a new database, and then with every label cached."""
     toml = judge_table("m", provider.url, PRICED, "concurrency = 512", f"pack = {pack}")
     with scratch_cluster(toml) as cluster:
-        server = await with_workers(cluster, 1)
+        server = cluster.serve()
+        await server.until_workers(len(server.workers()))
         cold = await batch_rate(server, queries, "cold", "judged")
         return cold, await batch_rate(server, queries, "again", "cached")
 
@@ -72,23 +74,27 @@ async def main(count, repeats):
             queries = made_up_queries(count, 100, seed + repeat)
             cold, cached = await our_rates(provider, queries, 1)
             packed, _ = await our_rates(provider, queries, 10)
-            large, _ = await our_rates(provider, made_up_queries(4 * count, 100, seed + repeat), 10)
-            ours = {"cold": cold, "cached": cached, "packed": packed, "large": large}
-            found = {name: peer_rate(name, provider, queries, best[name]) for name in PEERS}
-            for name, rate in (found | ours).items():
+            found = {"cold": cold, "cached": cached, "packed": packed}
+            found |= {name: peer_rate(name, provider, queries, best[name]) for name in PEERS}
+            for name, rate in found.items():
                 rates[name].append(rate)
+            shown = ", ".join(f"{name} {rate:,.0f}/s" for name, rate in found.items())
+            print(f"Repeat {repeat + 1} of {repeats}: {shown}", flush=True)
+        large, _ = await our_rates(provider, made_up_queries(4 * count, 100, seed), 10)
     print()
     ratio_header()
     ratio_row("Labels stored, one pair a call", rates["cold"], "curator", rates["curator"], "/s")
     ratio_row("The same", rates["cold"], "A bare openai loop", rates["bare loop"], "/s")
     ratio_row("With `pack = 10`", rates["packed"], "curator", rates["curator"], "/s")
-    ratio_row("The same, on four times as many", rates["large"], "curator", rates["curator"], "/s")
+    ratio_row(
+        "The same, once, on four times as many", [large], "curator", rates["curator"][-1:], "/s"
+    )
     ratio_row("A fully cached batch", rates["cached"], "Our cold rate", rates["cold"], "/s")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--queries", type=int, default=250, help="of 100 candidates each")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
     asyncio.run(main(options.queries, options.repeats))
