@@ -1,5 +1,14 @@
 """The files that search engineers already have. docs/formats.md is the manual.
 
+The readers take these, and raise `InvalidInputError` with the file, line and cause:
+    path: A file or a pipe. Text must be UTF-8, and may be gzipped.
+    format: Overrules the suffix and the first lines, which otherwise tell the format.
+    columns: Which column has a role, as in `{"grade": "final"}`. "" leaves a role empty.
+
+What `read_rankings`, `read_labels` and `read_candidates` return can stand in for a path, as in
+`semrecall.metrics`. `evaluate_files(truth, run, relevance)` scores what `read_rankings` and
+`relevance_of` return. Its other arguments are those of the same name in `semrecall.metrics`.
+
 Importing this package costs nothing: a name's module, with polars, is loaded on first use.
 """
 

@@ -31,7 +31,17 @@ def read_candidates(
     fields: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
 ) -> CandidatesFile:
-    """For one row a pair, `score_kind` says how to sort, and `fields` names further columns."""
+    """Read queries with their candidates' texts.
+
+    The file has one row a pair, a batch as JSON, rank_llm's or umbrela's requests, or a Quepid
+    book. Rows are ordered as a run's are, and never by a field or a grade.
+
+    Args:
+        format: csv, json or parquet. By default the file tells.
+        score_kind: What the rows' scores mean, and so which way to sort them.
+        fields: Further columns to bring along, beyond the usual ones such as `brand`.
+        columns: Which column has a role, as in `{"text": "abstract"}`.
+    """
     file = InputFile(path, columns)
     format = format_of(file, format, "csv")
     if format in READERS.keys() - TABLES.keys() or (format == "csv" and not find_header(file)):

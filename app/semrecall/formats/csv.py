@@ -1,4 +1,8 @@
-"""CSV and TSV, as programs write them and as spreadsheets save them."""
+"""CSV and TSV, as programs write them and as spreadsheets save them.
+
+The header must be within the first 50 lines. A TSV may use quotes as CSV does or have them as
+text, and is refused if it could be read both ways.
+"""
 
 import csv
 import re

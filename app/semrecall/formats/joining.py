@@ -76,9 +76,15 @@ def join(
     depth: int | None = None,
     skip_dangling: bool = False,
 ) -> CandidatesFile:
-    """The documents within `depth` of some run, with the texts that there are.
+    """Give the hits of runs their texts, which makes the candidates of a batch.
 
-    The corpus is gone through once. Ids that it or the queries lack are an error, or else a note.
+    Args:
+        runs: From `read_rankings`. Several are pooled by each hit's best rank, without scores.
+        queries: From `read_queries`.
+        corpus: From `iter_corpus`. It is gone through once, and only the hits' texts are kept.
+        depth: Take only this many hits of each list.
+        skip_dangling: Leave out the ids that `queries` or `corpus` lacks, with a note. Otherwise
+            they are an error.
     """
     for run in runs:
         if run.numbered and corpus is not None:

@@ -85,7 +85,21 @@ def read_labels(
     format: str | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> LabelsFile:
-    """`names` maps named grades to numbers. Without a `scale` it is the file's, or inferred."""
+    """Read a file of labels. The result's `source()` gives those of one judge or person.
+
+    A table has a source for each value of its column `source`, a Quepid book for each judge, and
+    umbrela's output for each model. Quepid and OpenSearch know queries by their text, and umbrela
+    passages too; the result's `with_ids` turns those into ids. A blank grade is undecided.
+
+    Args:
+        scale: All valid grades. By default the file's own, or else they are inferred.
+        names: The number for each grade that is a word, as in `{"good": 2}`. A column
+            `esci_label` needs none: Exact is 3, Substitute 2, Complement 1 and Irrelevant 0.
+        skip_off_scale: List a grade that is off the scale in `skipped`, instead of refusing it.
+        format: trec, csv, json, parquet, quepid, quepid-book, opensearch or elasticsearch. By
+            default the file tells.
+        columns: Which column has a role, as in `{"grade": "final"}`. "" leaves a role empty.
+    """
     return read_label_files(
         [path],
         scale=scale,

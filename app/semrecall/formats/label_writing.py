@@ -80,10 +80,18 @@ def write_labels(
     name: str | None = None,
     index: str | None = None,
 ) -> Written:
-    """To a path or a binary stream. Without a format, the path's suffix decides.
+    """Write labels. Undecided pairs are left out, and counted in the result.
 
-    Quepid, OpenSearch and Elasticsearch need `queries`, each id's text. `name` titles a book or
-    a judgment list, and `index` is Elasticsearch's.
+    Args:
+        target: A path or a binary stream. A name that ends in .gz is compressed, and a failed
+            write leaves the old file as it was.
+        format: qrels, jsonl, csv, tsv, parquet, quepid, quepid-book, opensearch or elasticsearch.
+            With None, the path's suffix decides. Only the tables and a book hold several sources.
+            Quepid must be told to create a book's judges as users.
+        sources: From `read_labels` or `sources_from_grades`.
+        queries: Each query's text by id, which Quepid, OpenSearch and Elasticsearch need.
+        name: The title of a book or a judgment list.
+        index: Elasticsearch's index. Put your own search into the file's template.
     """
     sources = [sources] if isinstance(sources, Qrels) else sources
     format = format or _format_of(target)

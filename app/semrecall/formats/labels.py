@@ -134,8 +134,14 @@ def sources_from_grades(
 ) -> list[Qrels]:
     """The panel's source and then each rater's, from GET /v1/datasets/{name}/grades.
 
-    The mappings are by name. A rater that `kinds` lacks is a model.
-    The panel's label is human where a person gave one. `unmatched` is from .../unmatched.
+    The panel's label is human where a person gave one.
+
+    Args:
+        queries: The `items` of that route's replies.
+        kinds: "human" or "model", by the source's name. One that it lacks is a model.
+        scales: Each source's valid grades. By default the span of those that it gave.
+        relevant_from: Each source's lowest relevant grade.
+        unmatched: The `items` of GET /v1/datasets/{name}/unmatched, to add to their sources.
     """
 
     def column(lists: Iterable[list[Any]], dtype: type[pl.DataType]) -> pl.Series:

@@ -46,7 +46,16 @@ class _Topics(dict[str, Query]):
 def read_queries(
     path: StrPath, format: str | None = None, *, columns: Mapping[str, str] | None = None
 ) -> dict[str, Query]:
-    """By id, in the file's order. Without ids, each derives from its text, as in the API."""
+    """Read queries by id, in the file's order. A repeated query counts once.
+
+    A query without an id gets one from its text and context, the same as over HTTP. A TREC topic's
+    text is its title. Without a header, a number before a tab is an id and not a count.
+
+    Args:
+        format: csv (also for TSV and plain lines), json, parquet or topics. By default the file
+            tells.
+        columns: Which column has a role, as in `{"query": "search", "tags": "topic"}`.
+    """
     file = InputFile(path, columns)
     queries = _Topics() if format_of(file, format, "csv") == "topics" else dict[str, Query]()
     table = whole(file, _tables(file, format, is_log=False))
@@ -59,7 +68,10 @@ def read_queries(
 
 
 def read_weights(path: StrPath, *, columns: Mapping[str, str] | None = None) -> dict[str, float]:
-    """Each query's `weight`, or else its count or its lines, by id. Repeats add up."""
+    """Read each query's `weight`, or else its count or its number of lines, by id.
+
+    Repeats add up. `columns` says which column has a role, as in `{"count": "clicks"}`.
+    """
     file = InputFile(path, columns)
     table = whole(file, _tables(file, None, is_log=True, needs_text=False))
     _refuse_total(table)

@@ -95,11 +95,18 @@ def read_rankings(
     group: str | None = None,
     scores: StrPath | None = None,
 ) -> Run:
-    """A run or a truth, each list best first.
+    """Read a run or a truth, each list best first.
 
-    A file may state the kind of its scores, and `score_kind` must then agree; `fallback_kind`
-    need not. `group` picks a search setting of an HDF5 file, and `scores` is the file that holds
-    the scores for a NumPy or big-ann file of ids.
+    Arrays hold row numbers, which the result's `with_ids(query_ids, doc_ids)` turns into ids.
+
+    Args:
+        format: trec, json, csv, parquet, npy, bigann, ivecs or hdf5. By default the file tells.
+        score_kind: What the scores mean. If the file states a kind, the two must agree.
+        fallback_kind: The kind to assume if neither the file nor `score_kind` gives one.
+        columns: Which column has a role, as in `{"score": "bm25"}`. `{"score": ""}` keeps the
+            order of the rows.
+        group: The search setting to read from an HDF5 file of results.
+        scores: The file that holds the scores for a NumPy or big-ann file of ids.
     """
     file = InputFile(path, columns)
     format = format_of(file, format, "trec")
@@ -247,7 +254,11 @@ def save_run(path: StrPath, run: Run, tag: str) -> None:
 def write_run(
     target: Target, rankings: Run | Mapping[str, Ranking], tag: str = "semrecall"
 ) -> None:
-    """A TREC run, without empty slots. A run that has no scores gets minus its ranks."""
+    """Write a TREC run to a path or a binary stream, with `tag` as the last field of each line.
+
+    Empty slots are left out, and a run that has no scores gets minus its ranks. The scores read
+    back exactly, and decide the order: equal ones then go by id.
+    """
     run = rankings if isinstance(rankings, Run) else run_from_hits("run", rankings)
     run = run.where(~run.empty)
     ranks = run.ranks() + 1

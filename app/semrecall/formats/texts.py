@@ -25,7 +25,11 @@ def iter_corpus(
 ) -> Iterator[Candidate]:
     """Each document in the file's order, holding only a part of the file in memory.
 
-    `only` keeps just those ids. `fields` names further columns to bring along.
+    Args:
+        format: csv (also for TSV), json or parquet. By default the file tells.
+        only: Keep just the documents with these ids.
+        fields: Further columns to bring along, beyond the usual ones such as `brand`.
+        columns: Which column has a role, as in `{"text": "abstract"}`.
     """
     wanted = only if only is None or isinstance(only, Set) else set(only)
     file, found = InputFile(path, columns), set[str]()

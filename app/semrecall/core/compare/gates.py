@@ -1,7 +1,9 @@
 """Rules that turn a result into pass, worse or undecided, for a nightly job.
 
 A gate asks about the queries that it is given, and on those the mean is exact. So the interval
-over queries is reported but never decides; docs/metrics.md gives the argument.
+over queries is reported but never decides. Failing only on a significant drop would pass real ones:
+if 2 of 200 queries lose all their semantic neighbors, the interval still reaches 0. Passing only
+when the whole interval does would leave a small query set undecided.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""What people would say of each candidate, given the judges' grades and its query."""
+"""What people would say of each candidate, given the judges' grades and its query.
+
+A logistic regression, with a shrunk offset for each query. The offsets help only where queries
+have several human labels each.
+"""
 
 from dataclasses import dataclass
 

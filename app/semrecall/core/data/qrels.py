@@ -222,7 +222,11 @@ class Relevance:
 
 
 def relevance_of(truth: Run, source: Qrels, relevant_from: float | None = None) -> Relevance:
-    """TREC's rule: a document is relevant from some grade, and one that is not listed is not."""
+    """Say which of the truth's documents are relevant, by the labels of `source`.
+
+    This is TREC's rule: a document is relevant from the grade `relevant_from`, and one that is not
+    listed is not. The result's `listed_share(k)` says how much of the truth the labels list.
+    """
     check_rows(truth, source)
     lowest = source.threshold(relevant_from)
     rows = source.pairs.rows_of(truth.pairs)

@@ -1,7 +1,10 @@
 """An interval for the Semantic Recall that people's labels would give, from a random sample.
 
 Prediction-powered inference: a model predicts each neighbor's relevance from the judges' grades,
-and the sample's own errors correct the figure that follows.
+and the sample's own errors correct the figure that follows. The errors are leave-one-out, and
+weighted by their effect on the mean and by their sampling rate, within each stratum and apart for
+misses and hits. Such a part with under five sampled pairs is taken at its worst both ways, and
+there is no interval if that adds over 0.05.
 """
 
 from collections.abc import Callable, Mapping

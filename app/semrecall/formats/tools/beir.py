@@ -37,6 +37,7 @@ def text_file(folder: Path, stem: str) -> Path | None:
 
 
 def beir_folder(path: StrPath) -> BeirFolder:
+    """Find the paths of a BEIR folder's `corpus`, `queries` and `qrels(split)`."""
     folder = Path(path)
     if not folder.is_dir():
         raise InvalidInputError(f"{folder}: there is no such folder")

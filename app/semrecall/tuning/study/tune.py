@@ -1,4 +1,8 @@
-"""A whole study on any back end: labels, search, picks, and the stored runs."""
+"""A whole study on any back end: labels, search, picks, and the stored runs.
+
+All queries steer the search, so only the picking is cross-validated. `--unseen` of
+benchmarks/tuning.py checks that on queries that the search never saw.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
