@@ -190,6 +190,25 @@ def test_later_query_that_is_too_large_stores_nothing_and_slows_no_later_call(se
         assert len(client.judge(queries(4, 2), judges=[]).parts) == 2
 
 
+def test_later_query_is_measured_as_it_is_sent(serve, monkeypatch):
+    monkeypatch.setattr(parts, "PART_COUNT", 2)
+    # Its text is the longest, and it fits.
+    wordy = {"text": "wordy", "candidates": [{"id": n, "text": "x" * 600} for n in range(2)]}
+    escapes = [{"id": n, "text": "\x01" * 200} for n in range(2)]
+    ids = [{"id": letter * 600, "text": "x" * 500} for letter in "ab"]
+    bare = {"id": "last", "text": "last", "candidates": {"ids": [1], "texts": [""]}}
+    # Too large only with the settings that a later part adds.
+    filling = 2000 - len(json.dumps({"judges": [], "queries": [bare]}, separators=",:")) - 20
+    url = serve(worker=False, max_request_bytes=2000)
+    for progress in False, True:
+        with semrecall.Client(url, progress=progress) as client:
+            for last in escapes, ids, [{"id": 1, "text": "x" * filling}]:
+                posted = [*queries(1, 2), wordy, *queries(4, 2)[1:], bare | {"candidates": last}]
+                with pytest.raises(semrecall.InvalidInputError, match="MAX_REQUEST_BYTES"):
+                    client.judge(posted, judges=[])
+                assert client.datasets() == []
+
+
 def test_parts_fit_a_servers_lower_limits_and_share_one_cap(serve, provider, folder):
     (folder / "semrecall.toml").write_text(judge_table("a", provider.url))
     with semrecall.Client(serve(max_batch_candidates=7, max_request_bytes=900)) as client:

@@ -21,6 +21,8 @@ from semrecall.schemas.totals import total_estimate
 BatchIds = batches.Batch | UUID | str | Iterable[UUID | str]
 """A batch, its id or the first characters of that, or the ids of all the parts of a split input."""
 
+_ROOM = b" " * 100
+"""Pads a trial to the size of a later part, which also has `dataset`, `part_of` and `replace`."""
 _log = logging.getLogger(__name__)
 
 
@@ -43,16 +45,20 @@ class Batches:
             self._warn_of_replaced(found)
 
         sent: list[Batch] = []
+        taken = 0
 
         async def check(part: Sequence[Item], _: object) -> None:
-            body = body_of(upload.settings, "queries", part)
+            nonlocal taken
+            body = body_of(upload.settings, "queries", part) + _ROOM
             await self.connection.wire.send("POST", "/v1/batches/check", body)
+            taken = max(taken, sum(len(item.json) for item in part))
 
         async def check_all_but(first: int) -> None:
             """Before the first part is stored. The server takes all of that part or nothing."""
             nonlocal unchecked
             if first < unchecked:
-                await self.connection.splitter.send(upload.items_to_check(first, unchecked), check)
+                items = upload.items_to_check(first, unchecked, lambda: taken)
+                await self.connection.splitter.send(items, check)
                 unchecked = first
 
         async def send(part: Sequence[Item], earlier: list[Batch]) -> Batch:
@@ -79,7 +85,7 @@ class Batches:
 
     async def estimate(self, upload: Upload) -> BatchEstimate:
         async def send(part: Sequence[Item], _: object) -> BatchEstimate:
-            body = body_of(upload.settings | {"dry_run": True}, "queries", part)
+            body = body_of(upload.settings | {"dry_run": True}, "queries", part) + _ROOM
             return await self.connection.wire.ask(BatchEstimate, "POST", "/v1/batches", body)
 
         return total_estimate(await self.connection.splitter.send(upload.items(), send))

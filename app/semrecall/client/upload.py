@@ -1,6 +1,6 @@
 """From candidates in any form to the queries and settings of a batch."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal, TypedDict
@@ -17,6 +17,9 @@ from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError
 from semrecall.inputs.runs import to_run
 from semrecall.inputs.values import QueryIds, is_frame, is_path, is_positional
+
+_LONGEST_ESCAPE = len(r"\u0000")
+"""What one byte of a text can become in JSON."""
 
 
 class BatchOptions(TypedDict, total=False):
@@ -48,13 +51,16 @@ class Upload:
         """Encoded anew for each pass, as the JSON of a large input would double its memory."""
         return map(_item, self._checked(self.queries))
 
-    def items_to_check(self, start: int, end: int) -> Iterator[Item]:
-        """With the same faults as those items, and without the texts that cannot cause one."""
+    def items_to_check(self, start: int, end: int, taken: Callable[[], int]) -> Iterator[Item]:
+        """With the same faults as those items, and without the texts that cannot cause one.
+
+        `taken` gives the bytes of the largest part that the server has taken so far.
+        """
         queries = islice(self._checked(self.queries[:end]), start, None)
         # Such a cap is refused only if a label is lacking, and labels are found by their texts.
         if "max_cost_usd" in self.settings and "max_calls" not in self.settings:
             return map(_item, queries)
-        return map(_item, _with_few_texts(queries))
+        return (_with_few_texts(query, taken()) for query in queries)
 
     def _checked(self, queries: Sequence[Any]) -> Iterator[dict[str, Any]]:
         seen = set[str]()
@@ -82,23 +88,23 @@ def _item(query: dict[str, Any]) -> Item:
     return Item(encode(query), max(size, 1))
 
 
-def _with_few_texts(queries: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Where ids are given and there are no fields, a text can only be absent or too long."""
-    largest = 0
-    for query in queries:
-        listed: Any = query.get("candidates")
-        plain = isinstance(listed, Columns) and None not in listed.ids and not listed.have_fields
-        if plain and set(map(type, listed.texts)) == {str}:
-            sizes = [
-                len(it if it.isascii() else it.encode(errors="replace")) for it in listed.texts
-            ]
-            # The largest query so far stays whole, as it may be too large for a request.
-            if sum(sizes) <= largest:
-                texts, longest = [""] * len(sizes), sizes.index(max(sizes))
-                texts[longest] = listed.texts[longest]
-                query["candidates"] = replace(listed, texts=texts)
-            largest = max(largest, sum(sizes))
-        yield query
+def _with_few_texts(query: dict[str, Any], most_bytes: int) -> Item:
+    """Where ids are given and there are no fields, a text can only be absent or too long.
+
+    The query stays whole if it could be over `most_bytes` in JSON, and so too large for a request.
+    """
+    listed: Any = query.get("candidates")
+    plain = isinstance(listed, Columns) and None not in listed.ids and not listed.have_fields
+    if plain and set(map(type, listed.texts)) == {str}:
+        sizes = [len(it if it.isascii() else it.encode(errors="replace")) for it in listed.texts]
+        texts, longest = [""] * len(sizes), sizes.index(max(sizes))
+        texts[longest] = listed.texts[longest]
+        item = _item(
+            query | {"candidates": Columns(listed.ids, texts, listed.scores, listed.fields)}
+        )
+        if len(item.json) + _LONGEST_ESCAPE * sum(sizes) <= most_bytes:
+            return item
+    return _item(query)
 
 
 def prepare(

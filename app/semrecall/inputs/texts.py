@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from semrecall import formats
 from semrecall.core.data.candidates import Fields
 from semrecall.core.data.columns import for_corpus, for_queries, matches
@@ -94,9 +96,10 @@ def _every_text(corpus: object, runs: Sequence[Run]) -> EveryText | None:
     for rows in columns:
         if not (are_integers(rows) and len(rows) and 0 <= rows.min() <= rows.max() < len(corpus)):
             return None
-        if set(map(type, map(corpus.__getitem__, rows.tolist()))) != {str}:
+        # In the order in which they lie in memory, which is several times as fast.
+        if set(map(type, map(corpus.__getitem__, np.sort(rows).tolist()))) != {str}:
             return None
-    return EveryText(lambda ids: list(map(corpus.__getitem__, map(int, ids))))
+    return EveryText(lambda ids: list(map(corpus.__getitem__, list(map(int, ids)))))
 
 
 def _look_up(corpus: Any, wanted: Collection[str], extra: Sequence[str]) -> Iterator[Candidate]:

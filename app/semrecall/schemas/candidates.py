@@ -103,7 +103,7 @@ def _if_plain(columns: Columns) -> Columns | None:
 
 def _write_candidates(value: object, one_by_one: Callable[[object], Any]) -> Any:
     """Both forms alike, so that either repeats a request that has an idempotency key."""
-    return [it.as_json() for it in value] if isinstance(value, Columns) else one_by_one(value)
+    return value.as_records() if isinstance(value, Columns) else one_by_one(value)
 
 
 @validated(frozen=True, kw_only=True, config=_STRICT)

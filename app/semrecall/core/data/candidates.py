@@ -70,7 +70,13 @@ class Columns(Sequence[Candidate]):
         """As POST /v1/batches takes them: in columns, unless they have fields."""
         columns = zip(COLUMNS, (self.ids, self.texts, self.scores), strict=True)
         given = {name: them for name, them in columns if any(it is not None for it in them)}
-        return given if given and not self.have_fields else [it.as_json() for it in self]
+        return given if given and not self.have_fields else self.as_records()
+
+    def as_records(self) -> list[dict[str, Any]]:
+        if self.have_fields or not (all(self.ids) and all(self.texts) and all(self.scores)):
+            return [it.as_json() for it in self]
+        rows = zip(self.ids, self.texts, self.scores, strict=True)
+        return [{"id": doc_id, "text": text, "score": score} for doc_id, text, score in rows]
 
 
 def to_columns(candidates: object) -> Columns | None:

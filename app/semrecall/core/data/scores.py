@@ -1,7 +1,8 @@
 """Score kinds: which way each one runs, what it can be, and how it converts to one scale."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby, islice
 from math import inf
 from typing import Literal
 
@@ -34,6 +35,7 @@ PADDING_SCORE = 1e38
 
 # A score at the edge of its range comes from a cancellation, which loses more digits.
 _RANGE_SLACK = 1e-4
+_QUERIES_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -119,12 +121,21 @@ def magnitude(scores: Floats, kind: ScoreKind | None) -> Floats:
 
 def check_order(query_id: str, scores: Sequence[float], kind: ScoreKind) -> None:
     """Refuse one query's exact scores, best first, if they cannot be of this kind."""
-    row = np.array(scores, dtype=np.float64, ndmin=2)
-    if not np.isfinite(row).all():
-        rank = np.isfinite(row).argmin() + 1
-        raise InvalidInputError(f"query {query_id!r}: the score at rank {rank} is not finite")
-    row[np.abs(row) >= PADDING_SCORE] = np.nan
-    check_exact_scores([query_id], row, kind)
+    check_orders([(query_id, scores)], kind)
+
+
+def check_orders(queries: Iterable[tuple[str, Sequence[float]]], kind: ScoreKind) -> None:
+    """`check_order` for many, with the lists of one length that follow each other in one array."""
+    for _, alike in groupby(queries, lambda query: len(query[1])):
+        while some := list(islice(alike, _QUERIES_AT_ONCE)):
+            query_ids, scores = zip(*some, strict=True)
+            rows = np.array(scores, dtype=np.float64)
+            for row, column in np.argwhere(~np.isfinite(rows))[:1].tolist():
+                raise InvalidInputError(
+                    f"query {query_ids[row]!r}: the score at rank {column + 1} is not finite"
+                )
+            rows[np.abs(rows) >= PADDING_SCORE] = np.nan
+            check_exact_scores(query_ids, rows, kind)
 
 
 def check_exact_scores(query_ids: Sequence[str], scores: Floats, kind: ScoreKind) -> None:

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
+from typing import Any
 
 from semrecall.core.data.candidates import Candidate, CandidateList, Columns, Fields, Query
 from semrecall.core.data.ids import EMPTY_ID
-from semrecall.core.data.scores import check_order
+from semrecall.core.data.scores import check_orders
 from semrecall.core.data.text import (
     EMPTY_HASH,
     canonical,
@@ -25,10 +26,12 @@ class Intake:
     lists: list[CandidateList] = field(default_factory=list)
     texts: dict[bytes, str] = field(default_factory=dict)
 
-    def add_text(self, rendered: str) -> bytes:
-        key = text_hash(rendered) if rendered else EMPTY_HASH
-        self.texts[key] = rendered
-        return key
+    def add_texts(self, rendered: Sequence[str | None]) -> list[bytes | None]:
+        keys = [text_hash(it) if it else None if it is None else EMPTY_HASH for it in rendered]
+        texts: dict[Any, Any] = self.texts
+        texts.update(zip(keys, rendered, strict=True))
+        texts.pop(None, None)
+        return keys
 
 
 def take_in(queries: Sequence[Query], settings: DatasetSettings, judged: bool) -> Intake:
@@ -47,6 +50,9 @@ def take_in(queries: Sequence[Query], settings: DatasetSettings, judged: bool) -
             ranked = earlier.pooled_with(ranked)
         by_id[ranked.query_id] = ranked
     intake.lists = list(by_id.values())
+    if settings.score_kind:
+        scored = ((ranked.query_id, ranked.scores) for ranked in intake.lists if ranked.scores)
+        check_orders(scored, settings.score_kind)
     if len(by_id) < len(queries):
         # A text that a later one replaced belongs to no dataset, so no purge would find it.
         used = {h for r in intake.lists for h in (r.query_hash, *r.passage_hashes)}
@@ -65,21 +71,17 @@ def _candidate_list(
     has_text = bool(canonical(query.text or ""))
     if not has_text and (judged or not query.id):
         raise InvalidInputError(f"{name} has no text" + ("" if query.id else " and no id"))
-    query_hash = (
-        intake.add_text(render_query(query.text or "", query.context)) if has_text else None
-    )
+    rendered = render_query(query.text or "", query.context) if has_text else None
+    [query_hash] = intake.add_texts([rendered])
     query_id = query.id or derived_id(query_hash or b"")
 
     candidates = Columns.of(query.candidates)
     if EMPTY_ID in candidates.ids:
         candidates = Columns.of([it for it in candidates if it.id != EMPTY_ID])
-    texts = map(_passage, candidates.texts, candidates.fields, repeat(settings.judged_fields))
-    hashes = [None if text is None else intake.add_text(text) for text in texts]
-    if None in hashes:
+    hashes = intake.add_texts(_passages(candidates, settings.judged_fields))
+    if not all(hashes):
         _check_textless(name, candidates, hashes, judged)
     scores = None if settings.pool else _scores(name, candidates)
-    if scores and settings.score_kind:
-        check_order(query_id, scores, settings.score_kind)
     return CandidateList(
         query_id=query_id,
         query_hash=query_hash,
@@ -91,6 +93,12 @@ def _candidate_list(
         context=query.context,
         fields=candidates.fields if any(candidates.fields) else None,
     )
+
+
+def _passages(candidates: Columns, judged_fields: Sequence[str] | None) -> list[str | None]:
+    if candidates.have_fields:
+        return list(map(_passage, candidates.texts, candidates.fields, repeat(judged_fields)))
+    return [text and canonical(text) for text in candidates.texts]
 
 
 def _passage(
@@ -144,7 +152,9 @@ def _scores(query: str, candidates: Columns) -> list[float] | None:
 
 
 def _doc_ids(query: str, candidates: Columns, hashes: Sequence[bytes | None]) -> list[str]:
-    ids = [it or derived_id(key or b"") for it, key in zip(candidates.ids, hashes, strict=True)]
+    ids = candidates.ids
+    if not all(ids):
+        ids = [it or derived_id(key or b"") for it, key in zip(ids, hashes, strict=True)]
     if len(set(ids)) == len(ids):
         return ids
     seen = Counter[str]()

@@ -43,6 +43,8 @@ class Needs:
     counts: Counts
     missing: dict[bytes, list[bytes]]
     """The passages to judge, by query hash; one that several candidates share is repeated."""
+    grades: Grades | None = None
+    """The stored ones, in the order of the batch's candidates."""
 
 
 async def plan(connection: Connection, config: Config, request: BatchRequest) -> Plan:
@@ -147,4 +149,4 @@ def _needs(grades: Grades, lists: Sequence[CandidateList], buy: bool) -> Needs:
         counts.skipped += len(unlabelled) - (len(absent) if buy else 0)
         if buy and absent:
             missing[ranked.query_hash] += absent
-    return Needs(counts, missing)
+    return Needs(counts, missing, grades)

@@ -33,15 +33,17 @@ _log = logging.getLogger(__name__)
 
 
 async def submit(context: Context, request: BatchRequest, idempotency_key: str | None) -> UUID:
-    request_hash = await asyncio.to_thread(_digest, request) if idempotency_key else None
     batch_id = uuid4()
     name = request.dataset or f"batch-{batch_id.hex[:12]}"
     async with context.database.transaction(name) as connection:
         await locks.lock_cache(connection)
-        if idempotency_key and (first := await _repeat(connection, idempotency_key, request_hash)):
+        if idempotency_key and (first := await _repeat(connection, idempotency_key, request)):
             return first
         await locks.lock_dataset(connection, name)
         plan = await planning.plan(connection, context.config, request)
+        # Aside, while Postgres works.
+        loop = asyncio.get_running_loop()
+        hashing = loop.run_in_executor(None, _digest, request) if idempotency_key else None
         await _save_cache_entries(connection, plan)
         dataset = await _save_dataset(connection, name, plan, request.replace)
         size = sum(len(ranked.doc_ids) for ranked in plan.intake.lists)
@@ -52,7 +54,7 @@ async def submit(context: Context, request: BatchRequest, idempotency_key: str |
             dataset_id=dataset.id,
             revision=dataset.revision,
             idempotency_key=idempotency_key,
-            request_hash=request_hash,
+            request_hash=await hashing if hashing else None,
             replaced=await planning.count_replaced(connection, plan) if changed else 0,
         )
         await _start(context, connection, batch, plan, request)
@@ -100,10 +102,10 @@ def _digest(request: BatchRequest) -> bytes:
     return digest.digest()
 
 
-async def _repeat(connection: Connection, key: str, request_hash: bytes | None) -> UUID | None:
+async def _repeat(connection: Connection, key: str, request: BatchRequest) -> UUID | None:
     await locks.lock(connection, f"idempotency {key}")
     first = await batches.by_idempotency_key(connection, key)
-    if first and first.request_hash != request_hash:
+    if first and first.request_hash != await asyncio.to_thread(_digest, request):
         raise ConflictError(
             f"this Idempotency-Key was used for batch {first.id}, whose body was different; "
             f"send a new key with each new batch"
@@ -157,8 +159,10 @@ async def _start(
     context: Context, connection: Connection, batch: NewBatch, plan: Plan, request: BatchRequest
 ) -> None:
     await batches.create(connection, batch, request.max_cost_usd, request.max_calls)
-    shares = []
+    shares, known = [], finishing.Known(batch.query_ids, {})
     for member, needs in await planning.needs(connection, plan, batch.strategy == "all"):
+        if needs.grades is not None and not plan.settings.pool:
+            known.grades[member.reading] = needs.grades
         priced = caps.is_priced(context.config, member)
         shares.append(NewCounters(member.judge.id, member.name, needs.counts, priced))
         if needs.missing:
@@ -168,4 +172,4 @@ async def _start(
     caps.check(request, (new.name for new in shares if new.counts.pending and not new.priced))
     await counters.create(connection, batch.id, shares)
     if not any(new.counts.pending for new in shares):
-        await finishing.close_if_complete(connection, batch.id)
+        await finishing.close_if_complete(connection, batch.id, known)
