@@ -4,7 +4,7 @@ from typer.main import get_command
 
 from semrecall.cli import app
 
-_TOP = get_command(app).commands
+_TOP = dict(get_command(app).commands)
 COMMANDS = _TOP | {
     f"{group} {name}": command
     for group in ("judges", "queries")

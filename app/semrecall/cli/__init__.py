@@ -1,28 +1,83 @@
 """The `semrecall` command. Each command imports what it needs only when it runs."""
 
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
 
-from semrecall.cli import (
-    batches,
-    comparing,
-    datasets,
-    demo,
-    indexes,
-    judges,
-    labels,
-    queries,
-    runs,
-    server,
-    stored_runs,
-)
 from semrecall.cli.commands import Command, Group, with_groups
 from semrecall.cli.output import EXIT_CODES
 from semrecall.cli.runtime import prepare_process
 
+_HOMES = {
+    "demo": "demo",
+    "truth": "indexes",
+    "judge": "batches",
+    "metrics": "runs",
+    "compare": "comparing",
+    "evaluate": "comparing",
+    "pick": "stored_runs",
+    "history": "stored_runs",
+    "tune": "indexes",
+    "agreement": "labels",
+    "report": "datasets",
+    "import": "labels",
+    "export": "labels",
+    "batches": "batches",
+    "resume": "batches",
+    "cancel": "batches",
+    "datasets": "datasets",
+    "change": "datasets",
+    "delete": "datasets",
+    "serve": "server",
+    "worker": "server",
+    "backup": "server",
+    "restore": "server",
+    "wipe": "server",
+    "judges": "judges",
+    "queries": "queries",
+}
+"""The file of each command, in the order of --help."""
+
+
+@cache
+def _build(name: str) -> Any:
+    home = vars(import_module(f"{__name__}.{_HOMES[name]}"))
+    one = typer.Typer(name=name, rich_markup_mode=None, add_completion=False)
+    if name == "judges":
+        one.callback(cls=Group, invoke_without_command=True)(with_groups(home["judges"]))
+        one.command(cls=Command)(with_groups(home["check"]))
+    elif name == "queries":
+        one.callback(cls=Group, no_args_is_help=True)(home["queries"])
+        one.command(cls=Command)(with_groups(home["sample"]))
+        one.command(cls=Command)(with_groups(home["generate"]))
+    else:
+        one.command(name, cls=Command)(with_groups(home.get(f"{name}_") or home[name]))
+    return typer.main.get_command(one)
+
+
+class _Commands(Mapping[str, Any]):
+    """Builds only the one that is run. All would take a tenth of a small command's time."""
+
+    def __getitem__(self, name: str) -> Any:
+        return _build(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_HOMES)
+
+    def __len__(self) -> int:
+        return len(_HOMES)
+
+
+class _Top(Group):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"commands": _Commands()})
+
+
 app = typer.Typer(
-    cls=Group,
+    cls=_Top,
     help="Find out which of your search systems is better, and which is the cheapest that is "
     "good enough. LLM judges label the results.\n\nNew here? Run `semrecall demo`, then read "
     "docs/tutorial.md. Each command has examples in its own --help, and docs/glossary.md "
@@ -51,50 +106,3 @@ def _start(
     ] = False,
 ) -> None:
     prepare_process()
-
-
-for command in (
-    demo.demo,
-    indexes.truth,
-    batches.judge,
-    runs.metrics,
-    comparing.compare,
-    comparing.evaluate,
-    stored_runs.pick,
-    stored_runs.history,
-    indexes.tune,
-    labels.agreement,
-    datasets.report,
-    labels.import_,
-    labels.export,
-    batches.batches,
-    batches.resume,
-    batches.cancel,
-    datasets.datasets,
-    datasets.change,
-    datasets.delete,
-    server.serve,
-    server.worker,
-    server.backup,
-    server.restore,
-    server.wipe,
-):
-    app.command(command.__name__.removesuffix("_"), cls=Command)(with_groups(command))
-
-_judges = typer.Typer(name="judges", cls=Group, rich_markup_mode=None)
-_judges.callback(invoke_without_command=True)(with_groups(judges.judges))
-_judges.command(cls=Command)(with_groups(judges.check))
-app.add_typer(_judges)
-
-_queries = typer.Typer(
-    name="queries",
-    cls=Group,
-    help="Make a file of test queries, from a search log or with an LLM.\n\n\b\nExamples:\n  "
-    "semrecall queries sample searches.csv --output queries.jsonl\n  semrecall queries generate "
-    "corpus.jsonl --judge openai/gpt-6-luna --output queries.jsonl",
-    rich_markup_mode=None,
-    no_args_is_help=True,
-)
-_queries.command(cls=Command)(with_groups(queries.sample))
-_queries.command(cls=Command)(with_groups(queries.generate))
-app.add_typer(_queries)

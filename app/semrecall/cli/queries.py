@@ -18,6 +18,16 @@ Seed = Annotated[
 ]
 
 
+def queries() -> None:
+    """Make a file of test queries, from a search log or with an LLM.
+
+    \b
+    Examples:
+      semrecall queries sample searches.csv --output queries.jsonl
+      semrecall queries generate corpus.jsonl --judge openai/gpt-6-luna --output queries.jsonl
+    """
+
+
 def sample(
     log: Annotated[
         Path,
