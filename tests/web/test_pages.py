@@ -10,7 +10,6 @@ from semrecall.core.agreement.results import Agreement
 from semrecall.core.wording import dollars
 from semrecall.render.agreement import agreement_tables
 from semrecall.render.table import Null
-from semrecall.store.cache import labels
 from semrecall.web.charts import ticks_between
 from semrecall.web.figures import Reasons, grade_keys
 from tests.harness import CALL_COST, queries, query
@@ -89,15 +88,6 @@ async def test_agreement_page_narrows_to_a_tag_and_to_two_raters(panel, provider
     assert "question q0 q0 4 1" in await read(panel, f"{D}/agreement", group_by="kind", value="a")
     assert "a and b differ on 0 pairs" in await read(panel, f"{D}/agreement", a="b", b="a")
     assert "a and c differ on 1 pair" in await read(panel, f"{D}/agreement", a="a", b="c")
-
-
-async def test_agreement_query_and_review_read_the_labels_once(service, monkeypatch):
-    await scored_dataset(service)
-    reads, real = [], labels.read_grades
-    monkeypatch.setattr(labels, "read_grades", lambda *given: reads.append(1) or real(*given))
-    for path in ("/agreement", "/query?id=q0", "/review"):
-        await read(service, D + path)
-    assert len(reads) == 1
 
 
 async def test_on_demand_dataset_is_unknown_until_bought_and_then_marked_as_biased(panel):

@@ -150,8 +150,12 @@ async def load_runs(
     dataset: Dataset,
     named: Sequence[tuple[str, Mapping[str, Any] | str | StoredRun]],
     request: ScoreOptions | DatasetEvaluateRequest,
+    query_id: str | None = None,
 ) -> LoadedRuns:
-    """`named` has each run's name, and its hits, its stored name or the stored version."""
+    """`named` has each run's name, and its hits, its stored name or the stored version.
+
+    With a `query_id`, they are scored as if there were no other query.
+    """
     is_pool, is_comparison = dataset.settings.pool, isinstance(request, ScoreOptions)
     measures = _measures(dataset, request)
     latest = dataset.check_revision(request.revision or (request.pool_revision if is_pool else 0))
@@ -159,10 +163,16 @@ async def load_runs(
     revisions = [one.revision for one in given]
     # A pool only grows, so its latest revision has the labels of all its runs.
     wanted = [latest] if is_pool else sorted({*revisions})
-    truths = {
-        n: (await LabelledDataset.load(connection, dataset, n)).weighted(request.weights)
-        for n in wanted
-    }
+    if query_id is None:
+        truths = {
+            n: (await LabelledDataset.load(connection, dataset, n)).weighted(request.weights)
+            for n in wanted
+        }
+    else:
+        truths = {
+            n: await LabelledDataset.load_query(connection, dataset, n, query_id) for n in wanted
+        }
+        given = [replace(one, hits={query_id: one.hits.get(query_id, [])}) for one in given]
     loaded = truths[wanted[-1]]
     lists: dict[int, Lists] = {n: by_query(found.labelled.lists) for n, found in truths.items()}
     for revision in {*revisions} - lists.keys():

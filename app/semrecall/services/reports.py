@@ -36,7 +36,7 @@ from semrecall.schemas.metrics import (
 )
 from semrecall.services.context import Context
 from semrecall.services.labels import views
-from semrecall.services.labels.loading import Cell, Labelled, load_dataset
+from semrecall.services.labels.loading import Cell, Labelled, load_dataset, load_query
 from semrecall.services.review.sampling import load_sample
 from semrecall.store import kept
 from semrecall.store.datasets import imported, runs, samplings, weights
@@ -79,6 +79,14 @@ class LabelledDataset:
 
         key, version = ("dataset", dataset.id, revision), (dataset, labelled, sampled, weighted)
         return await kept.get(key, version, read, size)
+
+    @classmethod
+    async def load_query(
+        cls, connection: Connection, dataset: Dataset, revision: int, query_id: str
+    ) -> Self:
+        """Only for the figures of that query."""
+        labelled = await load_query(connection, dataset, revision, query_id)
+        return cls(dataset, revision, labelled)
 
     def weighted(self, given: Weights | None) -> Self:
         """A request's weights take the place of the dataset's."""

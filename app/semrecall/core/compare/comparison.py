@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from semrecall.core.compare.verdicts import BEATEN_TRUTH, Paired, differences, s
 from semrecall.core.data.ids import query_note
 from semrecall.core.data.qrels import Relevance
 from semrecall.core.data.run import Run
+from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.recall.evaluation import notes_on
 from semrecall.core.recall.layout import lay_out
@@ -52,6 +54,11 @@ class ComparedRun:
     wordings: Mapping[str, bytes] = field(default_factory=dict)
     """For the queries among those texts, the hash of the text that it was given."""
 
+    @cached_property
+    def as_baseline(self) -> dict[object, Measurement]:
+        """By its options, so that it is scored once for any number of comparisons."""
+        return {}
+
     def reworded(self, other: "ComparedRun") -> set[str]:
         """The queries that share only their id with the other's."""
         return {query_id for query_id, _ in self.wordings.items() ^ other.wordings.items()}
@@ -75,8 +82,10 @@ class _Pair:
     measures: dict[str, Paired] = field(default_factory=dict)
     lacking: set[str] = field(default_factory=set)
     """The queries for which only the run has hits."""
-    measured: Measurement | None = None
     notes: list[str] = field(default_factory=list)
+    k: int | None = None
+    tolerance: float | None = None
+    score_kind: ScoreKind | None = None
 
 
 def score_runs(
@@ -145,7 +154,7 @@ def compare_runs(
         changes = {name: paired.change for name, paired in pair.measures.items()}
         worse = _worst_first([changes[name] for name in measures or _BY_IMPORTANCE])
         listed = _by_query(changes, measures, worse[: None if all_worse else WORSE_QUERIES], texts)
-        rows = np.flatnonzero((_any(changes) | bool(pair.measured)) & per_query)
+        rows = np.flatnonzero((_any(changes) | bool(pair.k)) & per_query)
         every = _by_query(changes, measures, rows, texts)
         results.append(
             Comparison(
@@ -154,9 +163,9 @@ def compare_runs(
                 run_name=run.run.name,
                 runs_compared=len(runs),
                 verdict=sentence(baseline.run.name, run.run.name, found, measures),
-                k=pair.measured.layout.k if pair.measured else None,
-                tolerance=pair.measured.tolerance if pair.measured else None,
-                score_kind=pair.measured.layout.score_kind if pair.measured else None,
+                k=pair.k,
+                tolerance=pair.tolerance,
+                score_kind=pair.score_kind,
                 by_tag=groups,
                 worse_queries=listed,
                 worse_total=len(worse),
@@ -210,7 +219,6 @@ def _pair_recalls(
     baseline: ComparedRun, runs: Sequence[ComparedRun], k: int | None, tolerance: Tolerance
 ) -> Iterator[_Pair]:
     kinds = next((one.run for one in (*runs, baseline) if one.run.score_kind), baseline.run)
-    old = None
     for one in runs:
         # A run goes first, so that what still fails afterwards is the baseline's fault.
         try:
@@ -222,8 +230,9 @@ def _pair_recalls(
         if not one_truth and tolerance == "auto" and new.tolerance is not None:
             tolerance = new.tolerance
         try:
-            if old is None or old.tolerance != new.tolerance:
-                old = _measure(baseline, kinds, k, tolerance)
+            options = kinds.score_kind, k, new.tolerance
+            if (old := baseline.as_baseline.get(options)) is None:
+                old = baseline.as_baseline[options] = _measure(baseline, kinds, k, tolerance)
         except InvalidInputError as error:
             raise InvalidInputError(f"with the baseline as the run: {error}") from None
         _check_depths(baseline.run, old.layout.k, one.run, new.layout.k)
@@ -236,9 +245,12 @@ def _pair_recalls(
                 for name, change in recall_differences(old, new, one_truth).items()
             },
             {*old.diagnostics.missing_queries} - {*new.diagnostics.missing_queries},
-            new,
             _notes(notes_on(old), notes_on(new)),
+            new.layout.k,
+            new.tolerance,
+            new.layout.score_kind,
         )
+        del new  # before the next run takes memory too
 
 
 def _check_depths(baseline: Run, old_k: int, run: Run, new_k: int) -> None:

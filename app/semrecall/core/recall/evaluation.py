@@ -1,8 +1,9 @@
 """Recall, Semantic Recall and Tolerant Recall of a run. docs/metrics.md states the rules."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -94,33 +95,29 @@ def _by_tag(measured: Measurement, tags: Mapping[str, str]) -> list[TagRecalls]:
 
 
 def _by_query(measured: Measurement) -> dict[str, QueryMetrics]:
-    semantic, labelled = measured.semantic, measured.layout.labelled
-    columns = (
-        measured.recall,
-        np.where(semantic.low == semantic.high, semantic.value, np.nan),
-        semantic.low,
-        semantic.high,
-        measured.tolerant,
-        semantic.neighbors,
-        semantic.undecided,
-        measured.stand_ins,
-    )
+    columns = measured.recall, measured.tolerant, measured.stand_ins, *measured.semantic
     rows = zip(*(column.tolist() for column in columns), strict=True)
-    missed, missed_undecided = _misses(measured.matching) if labelled else ([], [])
-    return {
-        measured.layout.truth.query_ids[row]: QueryMetrics(
-            recall=defined(recall),
-            semantic_recall=defined(value),
-            semantic_recall_bounds=(low, high) if labelled and low <= high else None,
-            tolerant_recall=defined(tolerant),
-            semantic_neighbors=None if undecided else neighbors,
-            undecided=undecided,
-            tied_hits=ties,
-            missed_neighbors=missed[row] if labelled else None,
-            missed_undecided=missed_undecided[row] if labelled else None,
-        )
-        for row, (recall, value, low, high, tolerant, neighbors, undecided, ties) in enumerate(rows)
-    }
+    missed = _misses(measured.matching) if measured.layout.labelled else ()
+    found = map(query_metrics, rows, *missed)
+    return dict(zip(measured.layout.truth.query_ids, found, strict=True))
+
+
+def query_metrics(
+    row: Sequence[Any], missed: list[str] | None = None, missed_undecided: list[str] | None = None
+) -> QueryMetrics:
+    """`row` ends in the fields of `SemanticRecalls`. Without labels, no misses are listed."""
+    recall, tolerant, stand_ins, value, low, high, neighbors, undecided = row
+    return QueryMetrics(
+        recall=defined(recall),
+        semantic_recall=defined(value) if low == high else None,
+        semantic_recall_bounds=(low, high) if missed is not None and low <= high else None,
+        tolerant_recall=defined(tolerant),
+        semantic_neighbors=None if undecided else neighbors,
+        undecided=undecided,
+        tied_hits=stand_ins,
+        missed_neighbors=missed,
+        missed_undecided=missed_undecided,
+    )
 
 
 def _misses(matching: Matching) -> Iterator[list[list[str]]]:

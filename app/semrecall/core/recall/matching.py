@@ -66,7 +66,7 @@ class Matching:
     def credits(self) -> Iterator[tuple[Block, Credit]]:
         """Which members of G the run gets credit for, by finding them or by the rule for ties."""
         for block, hits, ties in zip(self.layout.blocks, self.hits, self.ties, strict=True):
-            yield block, _credit(hits.found, block.verdicts[:, : self.layout.k], ties)
+            yield block, credit_of(hits.found, block.verdicts[:, : self.layout.k], ties)
 
 
 def match(layout: Layout) -> Matching:
@@ -122,7 +122,7 @@ def _find_ties(hits: Hits, usual_noise: float) -> Ties:
     return Ties(tied, missed, np.minimum(count(tied), count(missed)))
 
 
-def _credit(found: Bools, verdicts: Verdicts, ties: Ties) -> Credit:
+def credit_of(found: Bools, verdicts: Verdicts, ties: Ties) -> Credit:
     if not ties.stand_ins.any():
         return Credit(verdicts, found, found)
     relevant, undecided = (ties.missed & (verdicts == value) for value in (1, UNDECIDED))

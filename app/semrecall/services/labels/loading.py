@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, count, pairwise
 
 import numpy as np
@@ -127,6 +127,12 @@ async def _raters_state(connection: Connection, dataset: Dataset) -> object:
     return dataset, who, stamps
 
 
+async def read_state(connection: Connection, dataset: Dataset, revision: int) -> object:
+    """Equal for as long as the revision and all its raters' labels and failures stay the same."""
+    revisions = await datasets.read_revisions(connection, dataset, revision - 1, 1)
+    return revisions, await _raters_state(connection, dataset)
+
+
 async def load_rule(snapshot: Connection, dataset: Dataset, revision: int) -> Rule:
     """The dataset's consensus, for a part of it. It is learned again only once labels change."""
     if dataset.settings.consensus == "majority":
@@ -135,11 +141,16 @@ async def load_rule(snapshot: Connection, dataset: Dataset, revision: int) -> Ru
     async def learned() -> Rule:
         return (await load_dataset(snapshot, dataset, revision)).rule
 
-    async def state() -> object:
-        revisions = await datasets.read_revisions(snapshot, dataset, revision - 1, 1)
-        return revisions, await _raters_state(snapshot, dataset)
-
+    state = partial(read_state, snapshot, dataset, revision)
     return await kept.get(("rule", dataset.id, revision), state, learned, lambda _: 1_000_000)
+
+
+async def load_query(
+    snapshot: Connection, dataset: Dataset, revision: int, query_id: str
+) -> Labelled:
+    """By the dataset's own consensus. It has no list if the revision lacks the query."""
+    found = await load_dataset(snapshot, dataset, revision, query_ids=[query_id])
+    return replace(found, rule=await load_rule(snapshot, dataset, revision))
 
 
 async def load(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 from semrecall.core.consensus.learned import Method
@@ -11,9 +12,11 @@ from semrecall.schemas.datasets import DatasetSummary
 from semrecall.schemas.labels import LabelledCandidate
 from semrecall.services.datasets import summaries
 from semrecall.services.labels import views
-from semrecall.services.labels.loading import Labelled
+from semrecall.services.labels.loading import Labelled, load_dataset, read_state
 from semrecall.services.reports import LabelledDataset
+from semrecall.store import kept
 from semrecall.store.cache import texts
+from semrecall.store.datasets import candidates, weights
 from semrecall.store.postgres.database import Connection
 
 _T = TypeVar("_T")
@@ -47,16 +50,43 @@ class NumberedPage(Generic[_T]):
 
 
 async def read_heading(connection: Connection, loaded: LabelledDataset) -> Heading:
-    labelled, rule = loaded.labelled, loaded.labelled.rule
-    weighted = len(set(loaded.weights.values())) > 1
+    labelled = loaded.labelled
+    failures = views.count_failures(labelled, loaded.failures)
+    return await _heading(connection, loaded, failures, labelled.votes.query_ids)
+
+
+async def read_heading_beside(
+    connection: Connection, part: LabelledDataset, query_ids: Sequence[str]
+) -> Heading:
+    """That of a whole revision with these queries, but with only the tags of the loaded part."""
+    dataset, revision = part.dataset, part.revision
+
+    async def count() -> list[FailureCount]:
+        failed = await candidates.with_failures(connection, dataset)
+        labelled = await load_dataset(connection, dataset, revision, query_ids=failed)
+        return views.count_failures(labelled, await views.read_failures(connection, labelled))
+
+    state = partial(read_state, connection, dataset, revision)
+    failures = await kept.get(("failures", dataset.id, revision), state, count, lambda _: 10_000)
+    part = part.weighted(await weights.read(connection, dataset))
+    return await _heading(connection, part, failures, query_ids)
+
+
+async def _heading(
+    connection: Connection,
+    loaded: LabelledDataset,
+    failures: list[FailureCount],
+    query_ids: Sequence[str],
+) -> Heading:
+    rule, weighted = loaded.labelled.rule, len(set(loaded.weights.values())) > 1
     return Heading(
         await summaries.summarise(connection, loaded.dataset),
         loaded.revision,
         rule.method,
         rule.note,
-        labelled.tag_names,
-        views.count_failures(labelled, loaded.failures),
-        [_WEIGHTED] * weighted + generated_notes(labelled.votes.query_ids),
+        loaded.labelled.tag_names,
+        failures,
+        [_WEIGHTED] * weighted + generated_notes(query_ids),
     )
 
 

@@ -2,25 +2,28 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from semrecall.core.arrays import defined
 from semrecall.core.bootstrap import Interval
-from semrecall.core.compare.measure_names import classic_among, cutoff_of
+from semrecall.core.compare.comparison import score_runs
+from semrecall.core.compare.measure_names import RECALLS, classic_among, cutoff_of
 from semrecall.core.compare.scores import Scores
 from semrecall.core.data.candidates import CandidateList
 from semrecall.core.data.ids import EMPTY_ID
 from semrecall.core.data.votes import UNDECIDED
 from semrecall.core.errors import InvalidInputError, NotFoundError, SetupError
-from semrecall.core.recall.evaluation import evaluate_recalls
-from semrecall.core.recall.results import Metrics, QueryMetrics
+from semrecall.core.recall.by_query import RecallsByQuery
+from semrecall.core.recall.results import QueryMetrics
 from semrecall.core.recall.tolerant import Tolerance
 from semrecall.schemas.pages import QueryChoice
 from semrecall.schemas.runs import StoredRunsRequest
+from semrecall.services.comparing import load_runs
 from semrecall.services.context import Context
 from semrecall.services.datasets.history import options_for
 from semrecall.services.labels import hit_texts
-from semrecall.services.labels.loading import Labelled, load
+from semrecall.services.labels.loading import Labelled, load, load_dataset, load_query
 from semrecall.services.pages.answer import kept_scores
 from semrecall.services.pages.parts import (
     CandidateRow,
@@ -28,13 +31,14 @@ from semrecall.services.pages.parts import (
     NumberedPage,
     paginate,
     read_candidates,
-    read_heading,
+    read_heading_beside,
 )
 from semrecall.services.pages.stored import Hits, Selection, select, shared_depth
 from semrecall.services.reports import LabelledDataset
 from semrecall.store import kept
 from semrecall.store.datasets import candidates, runs
 from semrecall.store.datasets.datasets import Dataset
+from semrecall.store.datasets.raters import Raters
 from semrecall.store.datasets.runs import StoredRun
 from semrecall.store.postgres.database import Connection
 
@@ -45,7 +49,7 @@ _CANDIDATES = 100
 class QueryResult:
     """What the run returned for the query, within its top k."""
 
-    metrics: Metrics
+    metrics: RecallsByQuery
     query: QueryMetrics
     ranks: dict[str, int]
     outside: list[str]
@@ -89,16 +93,19 @@ async def read_query(context: Context, name: str, choice: QueryChoice) -> QueryV
     async with context.reading(name) as (connection, dataset):
         selection = await select(connection, dataset, choice)
         for revision in dict.fromkeys([selection.revision, choice.revision or dataset.revision]):
-            loaded = await LabelledDataset.load(connection, dataset, revision)
-            if (row := _find(loaded.labelled.votes.query_ids, choice.id)) is not None:
+            every = await candidates.read_packed(
+                connection, dataset, dataset.check_revision(revision)
+            )
+            query_ids = [ranked.query_id for ranked in every]
+            if (query_id := _find(query_ids, choice.id)) is not None:
                 break
         else:
             raise NotFoundError(
                 f"revision {revision} of dataset {name!r} has no query {choice.id!r}"
             )
+        loaded = await LabelledDataset.load_query(connection, dataset, revision, query_id)
         labelled, is_newer = loaded.labelled, revision != selection.revision
-        ranked, first = labelled.lists[row], int(labelled.votes.offsets[row])
-        result = reason = lists = None
+        (ranked,), result, reason, lists = labelled.lists, None, None, None
         if selection.run and not is_newer:
             hits = await runs.read_hits(connection, selection.run)
             try:
@@ -106,32 +113,32 @@ async def read_query(context: Context, name: str, choice: QueryChoice) -> QueryV
                     metrics = await _score(
                         connection, dataset, selection.run, choice.k, choice.tolerance
                     )
-                    result = _result(metrics, hits, ranked)
+                    result = _result(metrics, hits, labelled)
             except InvalidInputError as error:
                 reason = str(error)
             if selection.baseline or dataset.settings.pool:
                 lists = await _side_by_side(connection, selection, labelled, ranked, hits, result)
         indexes, consensus = list(range(len(ranked.doc_ids))), labelled.consensus
-        undecided = int((consensus.relevant[first : first + len(indexes)] == UNDECIDED).sum())
+        undecided = int((consensus.relevant == UNDECIDED).sum())
         if choice.show == "missed" and result:
             top = indexes[: result.metrics.k]
             indexes = [index for index in top if ranked.doc_ids[index] not in result.ranks]
         elif choice.show == "relevant":
-            indexes = [index for index in indexes if consensus.relevant[first + index] == 1]
+            indexes = [index for index in indexes if consensus.relevant[index] == 1]
         elif choice.show == "disputed":
-            indexes = [index for index in indexes if consensus.disputed[first + index]]
-        columns = paginate([first + index for index in indexes], choice.list_page, _CANDIDATES)
+            indexes = [index for index in indexes if consensus.disputed[index]]
+        columns = paginate(indexes, choice.list_page, _CANDIDATES)
         rows = await read_candidates(connection, labelled, columns)
-        heading = await read_heading(connection, loaded)
+        heading = await read_heading_beside(connection, loaded, query_ids)
     return QueryView(heading, selection, ranked, is_newer, result, reason, lists, rows, undecided)
 
 
-def _find(query_ids: Sequence[str], sought: str) -> int | None:
+def _find(query_ids: Sequence[str], sought: str) -> str | None:
     if sought in query_ids:
-        return query_ids.index(sought)
+        return sought
     # A browser's form sends every line break as CR LF.
     lines = sought.splitlines()
-    return next((row for row, known in enumerate(query_ids) if known.splitlines() == lines), None)
+    return next((known for known in query_ids if known.splitlines() == lines), None)
 
 
 def _ranks(hits: Hits, query_id: str, most: int) -> dict[str, int]:
@@ -142,31 +149,33 @@ def _ranks(hits: Hits, query_id: str, most: int) -> dict[str, int]:
     return ranks
 
 
-@kept.while_unchanged
 async def _score(
     connection: Connection, dataset: Dataset, run: StoredRun, k: int | None, tolerance: Tolerance
-) -> Metrics:
-    """All queries, since whether the run's scores can be trusted is decided over all of them."""
-    loaded = await LabelledDataset.load(connection, dataset, run.revision)
+) -> RecallsByQuery:
     hits = await runs.read_hits(connection, run)
-    return await asyncio.to_thread(
-        lambda: evaluate_recalls(
-            loaded.truth,
-            loaded.to_run("run", hits, run.score_kind),
-            loaded.relevance,
-            k=k or shared_depth(loaded, hits),
-            tolerance=tolerance,
-            per_query=True,
-            weights=loaded.weights,
+
+    async def score() -> RecallsByQuery:
+        unlabelled = await load_dataset(connection, dataset, run.revision, Raters([], []))
+        loaded = LabelledDataset(dataset, run.revision, unlabelled)
+        return await asyncio.to_thread(
+            lambda: RecallsByQuery(
+                loaded.truth,
+                loaded.to_run("run", hits, run.score_kind),
+                k or shared_depth(loaded, hits),
+                tolerance,
+            )
         )
-    )
+
+    key, version = ("recalls", run.id, k, tolerance), (run, dataset.settings.score_kind)
+    return await kept.get(key, version, score, lambda found: found.nbytes)
 
 
-def _result(metrics: Metrics, hits: Hits, ranked: CandidateList) -> QueryResult:
-    assert metrics.per_query is not None
+def _result(metrics: RecallsByQuery, hits: Hits, labelled: Labelled) -> QueryResult:
+    (ranked,) = labelled.lists
     ranks, members = _ranks(hits, ranked.query_id, metrics.k), set(ranked.doc_ids[: metrics.k])
     outside = [doc_id for doc_id in ranks if doc_id not in members]
-    return QueryResult(metrics, metrics.per_query[ranked.query_id], ranks, outside)
+    figures = metrics.of(ranked.query_id, ranked.doc_ids, labelled.consensus.relevant)
+    return QueryResult(metrics, figures, ranks, outside)
 
 
 async def _side_by_side(
@@ -207,20 +216,55 @@ async def _figures(
     k: int | None,
     query_id: str,
 ) -> dict[int, dict[str, QueryFigure]]:
-    def figure(scores: Scores) -> QueryFigure:
-        own = scores.of_queries([query_id])
-        low, high = float(own.low[0]), float(own.high[0])
-        # Semantic Recall has no figure while its verdicts are open.
-        is_open = own.undecided is not None and low != high
-        value = None if is_open else defined(own.value[0])
-        return QueryFigure(value, (low, high) if low <= high else None)
+    """A run that cannot be scored has none."""
+    dataset, found = selection.dataset, {run.id: dict[str, QueryFigure]() for run in sides}
+    for run in sides:
+        with suppress(InvalidInputError, SetupError):
+            if not dataset.settings.pool:
+                found[run.id] = await _recalls(connection, selection, run, k, query_id)
+    for name in classic_among([selection.measure]):
+        with suppress(InvalidInputError, SetupError):
+            for run_id, scores in (
+                await _classic(connection, dataset, sides, name, query_id)
+            ).items():
+                own = scores.of_queries([query_id])
+                low, high = float(own.low[0]), float(own.high[0])
+                bounds = (low, high) if low <= high else None
+                found[run_id][name] = QueryFigure(defined(own.value[0]), bounds)
+    return found
 
-    request = StoredRunsRequest.model_validate(
-        selection.options | {"measures": selection.measures, "k": k}
-    )
+
+async def _recalls(
+    connection: Connection, selection: Selection, run: StoredRun, k: int | None, query_id: str
+) -> dict[str, QueryFigure]:
+    dataset, choice = selection.dataset, selection.choice
+    labelled = await load_query(connection, dataset, run.revision, query_id)
+    if not labelled.lists:
+        return dict.fromkeys(RECALLS, QueryFigure(None, None))
+    # The chosen run has been scored already.
+    k = choice.k if run == selection.run else k
+    metrics = await _score(connection, dataset, run, k, choice.tolerance)
+    own = metrics.of(query_id, labelled.lists[0].doc_ids, labelled.consensus.relevant)
+    return {
+        "recall": QueryFigure(own.recall, None),
+        "semantic_recall": QueryFigure(own.semantic_recall, own.semantic_recall_bounds),
+        "tolerant_recall": QueryFigure(own.tolerant_recall, None),
+    }
+
+
+async def _classic(
+    connection: Connection, dataset: Dataset, sides: list[StoredRun], name: str, query_id: str
+) -> dict[int, Scores]:
+    """By run id."""
+    options = options_for(dataset, StoredRunsRequest(measures=[name]))
     try:
-        options = options_for(selection.dataset, request)
-        scored = await kept_scores(connection, selection.dataset, sides, options, competing=False)
-    except (InvalidInputError, SetupError):
-        return {}
-    return {one.stored.id: {n: figure(s) for n, s in one.scores.items()} for one in scored}
+        named = [(run.name, run) for run in sides]
+        loaded = await load_runs(connection, dataset, named, options, query_id)
+        found = {}
+        for run, one in zip(sides, loaded.runs, strict=True):
+            found[run.id] = score_runs([one], [name], loaded.grading)[0][name]
+        return found
+    except InvalidInputError:
+        # One query alone can look like a wrong run, as when none of its hits is a candidate.
+        scored = await kept_scores(connection, dataset, sides, options, competing=False)
+        return {one.stored.id: one.scores[name] for one in scored if one.scores}

@@ -162,3 +162,16 @@ def _bytes(lists: Sequence[Any]) -> int:
         1000 + len(r.text or "") + len(r.context or "") + len(r.doc_ids.data) + 24 * len(r.doc_ids)
         for r in lists
     )
+
+
+async def with_failures(connection: Connection, dataset: Dataset) -> list[str]:
+    """The ids of the queries on which one of its judges has failed, in any revision."""
+    rows = await sql(
+        connection,
+        """SELECT DISTINCT query_id FROM candidate_lists WHERE dataset_id = :id
+           AND query_hash = ANY(ARRAY(
+               SELECT DISTINCT query_hash FROM failures JOIN raters USING (judge_id)
+               WHERE dataset_id = :id))""",
+        id=dataset.id,
+    )
+    return [row[0] for row in rows]
