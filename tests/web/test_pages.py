@@ -95,7 +95,7 @@ async def test_on_demand_dataset_is_unknown_until_bought_and_then_marked_as_bias
     await panel.batch(asked, strategy="on_demand")
     await store_run(panel, "r", run_of(asked, {9}))
     page = await read(panel, D)
-    assert "Semantic Recall unknown Undecided verdicts (10) leave it anywhere" in page
+    assert "Semantic Recall unknown Candidates that still lack labels (10) leave it" in page
     assert "Tolerant Recall unknown" in page
     assert "--dataset d --run r --k 10 --judge-missing" in page
     assert "No pair has two labels yet" in await read(panel, f"{D}/agreement")

@@ -29,8 +29,8 @@ _TOO_LONG = re.compile(
 )
 _ADVICE: dict[Code, str] = {
     "too_long": (
-        "The pair exceeds what the server takes. Give llama.cpp a larger ubatch size, if the "
-        f"model can read more. Otherwise lower max_passage_chars, which {ANOTHER_JUDGE}"
+        "The pair is too long for the server. Give llama.cpp a larger ubatch size, if the model "
+        f"can read more. Otherwise lower max_passage_chars, which {ANOTHER_JUDGE}"
     ),
     "malformed": "The reply held no score for this passage. Check that base_url is a reranker's.",
     "not_found": (

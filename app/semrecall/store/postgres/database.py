@@ -139,7 +139,7 @@ class Database:
                     yield connection
             except DATABASE_ERRORS as error:
                 if patience and is_lock_timeout(error):
-                    raise BusyError("another request holds what this one needs") from None
+                    raise BusyError("another request is using the same data") from None
                 if writes and is_disk_full(error):
                     with suppress(*DATABASE_ERRORS):
                         async with self._health.connect() as aside:
@@ -225,7 +225,9 @@ def for_asyncpg(url: str) -> tuple[str, ssl.SSLContext | None]:
     address, _, query = url.partition("?")
     options = {name: value for name, value in parse_qsl(query) if not _LIBPQ_ONLY.fullmatch(name)}
     if "channel_binding=require" in query:
-        _log.warning("channel_binding is not supported; sslmode=verify-full proves the server too")
+        _log.warning(
+            "channel_binding is not supported; use sslmode=verify-full to verify the server"
+        )
     tls = None
     if options.get("sslrootcert") == "system":
         del options["sslrootcert"]
