@@ -105,7 +105,7 @@ async def test_jobs_of_a_lost_worker_are_taken_over_and_reserved_again(
     (entrypoint,) = (await api.sql("SELECT entrypoint FROM judges"))[0]
     async with api.context.database.transaction() as connection:
         lane = await lanes.lock_lane(connection, entrypoint)
-        lost = await pending.pick(lane, await jobs.dequeue(lane, uuid4(), 2, None, lanes.SILENCE))
+        lost = await pending.pick(lane, await jobs.dequeue(lane, uuid4(), 2, lanes.SILENCE))
     monkeypatch.setattr(lanes, "SILENCE", timedelta(seconds=1.5))
     await start()
     batch = await api.wait(batch_id)

@@ -218,10 +218,10 @@ class Lane:
 
     async def _claim(self, lane: LockedLane, room: int) -> list[JobRun]:
         if room > 0 and self._concurrency:
-            room = min(room, self._concurrency - await jobs.count_running(lane))
+            room = min(room, self._concurrency - await jobs.count_running(lane, self._silence))
         if room <= 0:
             return []
-        job_ids = await jobs.dequeue(lane, self._worker_id, room, self._concurrency, self._silence)
+        job_ids = await jobs.dequeue(lane, self._worker_id, room, self._silence)
         self._taken_since_feed += len(job_ids) * self._config.pack
         if len(job_ids) < room or self._taken_since_feed > self._window // 4:
             if not self._feed_due and self._taken_since_feed:

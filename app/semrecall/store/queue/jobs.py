@@ -1,4 +1,4 @@
-"""pgqueuer's part: priority order, a concurrency limit over all workers, and takeover.
+"""pgqueuer's part: priority order and takeover.
 
 A job is one provider call. It carries no payload: the rows of `owed` name their job. pgqueuer is
 loaded on first use, as most commands never get here.
@@ -62,27 +62,29 @@ async def promote(lane: LockedLane, job_ids: Collection[int], priority: int) -> 
     )
 
 
-async def dequeue(
-    lane: LockedLane, worker_id: UUID, count: int, concurrency: int | None, silence: timedelta
-) -> list[int]:
+async def dequeue(lane: LockedLane, worker_id: UUID, count: int, silence: timedelta) -> list[int]:
     """Take queued jobs, and those whose worker has been quiet for longer than `silence`."""
     from pgqueuer.domain.types import QueueEntrypoint, QueueManagerId
     from pgqueuer.ports.repository import EntrypointExecutionParameter
 
     queries = await _queries(lane)
-    limits = {QueueEntrypoint(lane.queue): EntrypointExecutionParameter(concurrency or 0)}
+    # Its own limit would hold for one owner's queue alone, and make this twice as slow.
+    limits = {QueueEntrypoint(lane.queue): EntrypointExecutionParameter(concurrency_limit=0)}
     picked = await queries.dequeue(count, limits, QueueManagerId(worker_id), None, silence)
     return [job.id for job in picked]
 
 
-async def count_running(lane: LockedLane) -> int:
-    """Over all owners' queues, of which pgqueuer limits each alone."""
+async def count_running(lane: LockedLane, silence: timedelta) -> int:
+    """Over all owners' queues, and without those that `dequeue` would take over."""
     ((count,),) = await sql(
         lane.connection,
         """SELECT count(*) FROM jobs WHERE starts_with(entrypoint, :entrypoint)
-           AND status = 'picked' AND heartbeat > now() - :silence ::interval""",
+           AND status = 'picked' AND heartbeat > now()
+               - CASE entrypoint WHEN :queue THEN :ours ::interval ELSE :others ::interval END""",
         entrypoint=lane.entrypoint,
-        silence=SILENCE,
+        queue=lane.queue,
+        ours=silence,
+        others=SILENCE,
     )
     return int(count)
 
