@@ -5,7 +5,7 @@ import inspect
 import re
 from pathlib import Path
 from types import SimpleNamespace
-from typing import get_args, get_type_hints
+from typing import get_args, get_type_hints, is_typeddict
 
 import polars as pl
 import pytest
@@ -13,6 +13,7 @@ import pytest
 import semrecall
 from semrecall import formats
 from semrecall.api.app import create_app
+from semrecall.client import comparing, judge_check, scoring, stored_runs, upload
 from semrecall.core.advice import TERMS, reword
 from semrecall.settings import Settings
 from tests.cli.common import COMMANDS, unknown_options
@@ -61,6 +62,10 @@ def python_keywords():
             if parameter.kind is parameter.VAR_KEYWORD:
                 for options in get_args(parameter.annotation):
                     yield from get_type_hints(options)
+    # The client's annotations are not resolved.
+    for module in comparing, judge_check, scoring, stored_runs, upload:
+        for options in filter(is_typeddict, vars(module).values()):
+            yield from get_type_hints(options)
 
 
 def test_every_term_exists_in_python():

@@ -1,70 +1,55 @@
-"""`semrecall.AsyncClient`: its methods, by subject. The files beside it hold the longer steps."""
+"""`semrecall.AsyncClient`: its methods, by subject. The files beside it hold the longer steps.
+
+Each method imports its own steps and replies, as all of them would double a small command's time.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 from uuid import UUID, uuid4
 
-from semrecall import formats
 from semrecall.client.batches import Batches, BatchIds, open_ids
-from semrecall.client.cache import send_cache, write_cache
-from semrecall.client.comparing import CompareOptions, EvaluateOptions, Scorer, query_ids_of
 from semrecall.client.connection import Connection, check_for_server, in_process, remote
-from semrecall.client.judge_check import Check, CheckOptions
-from semrecall.client.labels import (
-    NOT_IN_PANEL,
-    import_labels,
-    left_out,
-    pick_rater,
-    raters_of,
-    read_grades,
-    read_texts,
-    read_unmatched,
-)
 from semrecall.client.parts import Batch
-from semrecall.client.scoring import (
-    MetricsOptions,
-    ScoringRequest,
-    is_stored,
-    or_a_file,
-)
-from semrecall.client.stored_runs import StoredRunsOptions, as_body
-from semrecall.client.upload import BatchOptions, Upload, prepare
 from semrecall.client.wire import Wire, dataset_path
 from semrecall.core.compare.measure_names import DEFAULT_MEASURES
-from semrecall.core.compare.results import Comparisons
-from semrecall.core.data.hits import run_from_hits
-from semrecall.core.data.run import Run
-from semrecall.core.data.scores import ScoreKind
-from semrecall.core.errors import InvalidInputError, NotFoundError
-from semrecall.core.recall.tolerant import Tolerance
-from semrecall.core.review.judge_check import JudgeCheck
-from semrecall.formats.io.files import StrPath
-from semrecall.inputs.labels import QrelsLike
-from semrecall.inputs.runs import RunLike, Runs, named_runs
-from semrecall.inputs.values import QueryIds
-from semrecall.inputs.weights import WeightsLike, to_weights
+from semrecall.core.errors import InvalidInputError
 from semrecall.schemas.batches import BatchEstimate
-from semrecall.schemas.cache import CacheImportReport, Exported
 from semrecall.schemas.datasets import DatasetSummary, PurgeReport
-from semrecall.schemas.judge_check import CheckEstimate
-from semrecall.schemas.labels import ImportReport, LabelledCandidate, SemanticNeighbors
-from semrecall.schemas.metrics import (
-    DatasetAgreement,
-    DatasetComparison,
-    DatasetMeasures,
-    DatasetMetrics,
-    RunSummary,
-)
-from semrecall.schemas.pages import ReportFile
-from semrecall.schemas.runs import History, RunPicks
 from semrecall.schemas.values import Listing
 
 if TYPE_CHECKING:
+    from semrecall.client.comparing import CompareOptions, EvaluateOptions, Scorer
+    from semrecall.client.judge_check import CheckOptions
+    from semrecall.client.scoring import MetricsOptions
+    from semrecall.client.stored_runs import StoredRunsOptions
+    from semrecall.client.upload import BatchOptions, Upload
+    from semrecall.core.compare.results import Comparisons
+    from semrecall.core.data.run import Run
+    from semrecall.core.data.scores import ScoreKind
+    from semrecall.core.recall.tolerant import Tolerance
+    from semrecall.core.review.judge_check import JudgeCheck
     from semrecall.formats import LabelsFile, Written
+    from semrecall.formats.io.files import StrPath
+    from semrecall.inputs.labels import QrelsLike
+    from semrecall.inputs.runs import RunLike, Runs
+    from semrecall.inputs.values import QueryIds
+    from semrecall.inputs.weights import WeightsLike
+    from semrecall.schemas.cache import CacheImportReport, Exported
+    from semrecall.schemas.judge_check import CheckEstimate
+    from semrecall.schemas.labels import ImportReport, LabelledCandidate, SemanticNeighbors
+    from semrecall.schemas.metrics import (
+        DatasetAgreement,
+        DatasetComparison,
+        DatasetMeasures,
+        DatasetMetrics,
+        RunSummary,
+    )
+    from semrecall.schemas.runs import History, RunPicks
 
 
 class AsyncClient:
@@ -190,15 +175,10 @@ class AsyncClient:
     async def _prepare(
         self, candidates: object, queries: object, corpus: object, options: BatchOptions
     ) -> Upload:
-        name = candidates.name if isinstance(candidates, Run) else candidates
-        if (dataset := options.get("dataset")) and is_stored(name):
-            with suppress(NotFoundError):
-                if any(run.name == name for run in await self.runs(dataset)):
-                    raise InvalidInputError(
-                        f"{name!r} is a stored run of dataset {dataset!r}, and would replace the "
-                        f"exact results that it is scored against. Score it with `metrics`; to "
-                        f"label its hits, judge the original results in another dataset"
-                    )
+        from semrecall.client.stored_runs import refuse_as_candidates
+        from semrecall.client.upload import prepare
+
+        await refuse_as_candidates(self._wire, options.get("dataset"), candidates)
         chosen: Any = {"judges": self.judges} if options.get("judges") is None else {}
         return await asyncio.to_thread(
             prepare, candidates, queries, corpus, options | chosen, self._connection.warn
@@ -274,12 +254,16 @@ class AsyncClient:
             max_cost_usd: Stop before it costs more than this many dollars. By default 5.
             max_calls: The most calls to judges whose price is unknown.
         """
+        from semrecall.client.judge_check import Check
+
         return await (await Check.of(self._batches, pairs, options, self.judges)).run()
 
     async def estimate_check(
         self, pairs: object = None, **options: Unpack[CheckOptions]
     ) -> CheckEstimate:
         """Estimate the calls and cost of `check_judges` with the same arguments."""
+        from semrecall.client.judge_check import Check
+
         return await (await Check.of(self._batches, pairs, options, self.judges)).estimate()
 
     # Scores and reports
@@ -309,6 +293,8 @@ class AsyncClient:
             revision: The dataset's revision. By default a stored run's own, or else the latest.
             query_ids: Needed if an array's rows are not exactly the dataset's queries.
         """
+        from semrecall.client.scoring import ScoringRequest
+
         request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         result = await request.metrics()
         if judge_missing:
@@ -323,6 +309,8 @@ class AsyncClient:
 
         It buys in rounds. The figures cover the first, and `at_most` covers all of them.
         """
+        from semrecall.client.scoring import ScoringRequest
+
         request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         await request.check_rows()
         return await request.estimate_missing()
@@ -368,6 +356,8 @@ class AsyncClient:
             rubric: The rubric of a new dataset.
             source: For the classic measures, use only this judge's or imported source's labels.
         """
+        from semrecall.inputs.runs import named_runs
+
         found = await self._scorer.compare(dataset, named_runs(baseline, run, runs), options)
         return found[0] if runs is None else found
 
@@ -394,12 +384,16 @@ class AsyncClient:
 
     @property
     def _scorer(self) -> Scorer:
+        from semrecall.client.comparing import Scorer
+
         return Scorer(self._batches, self.judges, self.run)
 
     async def agreement(
         self, dataset: str, *, group_by: str | None = None, revision: int | None = None
     ) -> DatasetAgreement:
         """Show how well a dataset's judges and people agree, also by the query tag `group_by`."""
+        from semrecall.schemas.metrics import DatasetAgreement
+
         path = dataset_path(dataset, "agreement")
         return await self._wire.ask(
             DatasetAgreement, "GET", path, group_by=group_by, revision=revision
@@ -424,6 +418,8 @@ class AsyncClient:
         `baseline` (by default the first), and picks the one with the least `cost` whose `measure`
         reaches `target`.
         """
+        from semrecall.schemas.pages import ReportFile
+
         view: dict[str, Any] = {"run": run, "baseline": baseline, "cost": cost, "k": k}
         view |= {"tolerance": tolerance, "group_by": group_by, "target": target, "measure": measure}
         page = await self._wire.ask(ReportFile, "GET", dataset_path(dataset, "report"), **view)
@@ -455,37 +451,29 @@ class AsyncClient:
             revision: The dataset's revision whose corpus it searched. By default the latest.
             queries: On a pool, the queries that it searched. It is then scored only on those.
         """
-        path = dataset_path(dataset, "runs", name)
-        run, own = await self._fetched(dataset, run)
-        options: dict[str, Any] = {"score_kind": score_kind, "revision": revision or own}
+        from semrecall.client.stored_runs import save
+
+        options: dict[str, Any] = {"score_kind": score_kind, "revision": revision}
         options |= {"query_ids": query_ids, "doc_ids": doc_ids}
-        request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
-        await request.check_rows()
-        body = request.body | {"params": params, "cost": cost}
-        if queries is not None and not request.has_recalls:
-            body["only_queries"] = await asyncio.to_thread(query_ids_of, queries, query_ids, None)
-        return await self._wire.ask(RunSummary, "PUT", path, body)
+        about = {"params": params, "cost": cost}
+        return await save(self._wire, dataset, name, run, options, about, queries)
 
     async def run(self, dataset: str, name: str) -> Run:
         """Get a stored run's hits, in a form that you can pass wherever a run is taken."""
-        return (await self._stored(dataset, name))[0]
+        from semrecall.client.stored_runs import fetch
 
-    async def _stored(self, dataset: str, name: str) -> tuple[Run, int]:
-        reply = await self._wire.send("GET", dataset_path(dataset, "runs", name))
-        run = await asyncio.to_thread(run_from_hits, name, reply["run"], reply["score_kind"])
-        return run, reply["revision"]
-
-    async def _fetched(self, dataset: str, run: RunLike) -> tuple[RunLike, int | None]:
-        """With its revision, if it is a stored one."""
-        with or_a_file():
-            return await self._stored(dataset, str(run)) if is_stored(run) else (run, None)
+        return (await fetch(self._wire, dataset, name))[0]
 
     async def runs(self, dataset: str) -> Listing[RunSummary]:
         """List a dataset's stored runs."""
+        from semrecall.schemas.metrics import RunSummary
+
         return await self._wire.listing(RunSummary, dataset_path(dataset, "runs"))
 
     async def delete_run(self, dataset: str, name: str) -> RunSummary:
         """Delete a stored run, with all its versions."""
+        from semrecall.schemas.metrics import RunSummary
+
         path = dataset_path(dataset, "runs", name)
         return await self._wire.ask(RunSummary, "DELETE", path, repeatable=False)
 
@@ -510,6 +498,9 @@ class AsyncClient:
                 neighbor. By default 0.5.
             seed: The seed that splits the queries for cross-validation.
         """
+        from semrecall.client.stored_runs import as_body
+        from semrecall.schemas.runs import RunPicks
+
         body = await asyncio.to_thread(as_body, options)
         body |= {"target": target, "cost": cost, "min_share": min_share, "seed": seed}
         return await self._wire.ask(RunPicks, "POST", dataset_path(dataset, "pick"), body)
@@ -526,6 +517,9 @@ class AsyncClient:
 
         It uses today's labels, and buys none. The options are as in `compare`.
         """
+        from semrecall.client.stored_runs import as_body
+        from semrecall.schemas.runs import History
+
         body = await asyncio.to_thread(as_body, options) | {"run": run, "last": last}
         return await self._wire.ask(History, "POST", dataset_path(dataset, "history"), body)
 
@@ -551,6 +545,8 @@ class AsyncClient:
             failed: Filter by whether a candidate has a failed label.
             details: Add each label's model, tokens, cost and time.
         """
+        from semrecall.schemas.labels import LabelledCandidate
+
         wanted = {"query": query, "judge": judge, "disputed": disputed, "failed": failed}
         path = dataset_path(dataset, "labels")
         return await self._wire.listing(
@@ -561,13 +557,15 @@ class AsyncClient:
         self, dataset: str, *, k: int | None = None, revision: int | None = None
     ) -> Listing[SemanticNeighbors]:
         """List each query's semantic neighbors: the relevant ones of its top `k` candidates."""
+        from semrecall.schemas.labels import SemanticNeighbors
+
         path = dataset_path(dataset, "semantic-neighbors")
         return await self._wire.listing(SemanticNeighbors, path, k=k, revision=revision)
 
     async def import_labels(
         self,
         dataset: str,
-        labels: "QrelsLike | LabelsFile",
+        labels: QrelsLike | LabelsFile,
         *,
         source: str | None = None,
         kind: Literal["human", "model"] | None = None,
@@ -586,6 +584,8 @@ class AsyncClient:
             random_sample: Declare that people labelled a random sample of the candidates, without
                 seeing the judges' grades. Only then do the labels count in the judges' accuracy.
         """
+        from semrecall.client.labels import import_labels
+
         stated = {"kind": kind, "relevant_from": relevant_from, "scale": scale}
         summary = await self.dataset(dataset)
         return await import_labels(self._connection, summary, labels, source, stated, random_sample)
@@ -600,7 +600,7 @@ class AsyncClient:
         all_sources: bool = False,
         index: str | None = None,
         revision: int | None = None,
-    ) -> "Written":
+    ) -> Written:
         """Write the panel's grades to a file. Undecided pairs are left out, and counted.
 
         Args:
@@ -609,28 +609,12 @@ class AsyncClient:
             all_sources: Also write the grades of each judge and each imported source.
             index: The name of your index, for the format "elasticsearch".
         """
-        from semrecall.formats.label_writing import WRITERS
+        from semrecall.client.labels import export_labels
 
         summary = await self.dataset(dataset)
         revision = revision or summary.revision
-        grades = await read_grades(self._connection, summary, revision)
-        unmatched = await read_unmatched(self._wire, summary, revision)
-        notes = []
-        if not all_sources:
-            notes = left_out(unmatched, NOT_IN_PANEL) if source in (None, formats.PANEL) else []
-            unmatched = [item for item in unmatched if item["source"] == source]
-        texts = None
-        if format in WRITERS and WRITERS[format].needs_queries:
-            texts, _ = await read_texts(self._connection, dataset, False, revision)
-            textless = [item for item in unmatched if item["query_id"] not in texts]
-            notes += left_out(textless, "the dataset lacks their query's text")
-            unmatched = [item for item in unmatched if item["query_id"] in texts]
-        sources = raters_of(summary, grades, unmatched)
-        chosen = sources if all_sources else pick_rater(sources, source)
-        for note in notes:
-            self._connection.warn(note)
-        return await asyncio.to_thread(
-            formats.write_labels, target, format, chosen, queries=texts, name=dataset, index=index
+        return await export_labels(
+            self._connection, summary, revision, target, format, source, all_sources, index
         )
 
     async def export_cache(self, path: StrPath, *, judge: str | None = None) -> Listing[Exported]:
@@ -639,6 +623,8 @@ class AsyncClient:
         Queries and passages appear only as hashes, but a judge's reason may quote them. To write
         only one `judge`, give its name, its model or the start of its fingerprint.
         """
+        from semrecall.client.cache import write_cache
+
         return await write_cache(self._connection, path, judge)
 
     async def import_cache(
@@ -648,6 +634,8 @@ class AsyncClient:
 
         `accept_model` accepts labels from another model than the one that gave the judge's so far.
         """
+        from semrecall.client.cache import send_cache
+
         return await send_cache(self._connection, path, accept_model)
 
     # Datasets
@@ -692,6 +680,8 @@ class AsyncClient:
 
     async def set_weights(self, dataset: str, weights: WeightsLike) -> None:
         """Weight each query in all of a dataset's means. None removes the weights."""
+        from semrecall.inputs.weights import to_weights
+
         body = {"weights": await asyncio.to_thread(to_weights, weights) or {}}
         await self._wire.send("PUT", dataset_path(dataset, "weights"), body)
 

@@ -4,19 +4,22 @@ import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from semrecall.client.connection import Connection
 from semrecall.client.parts import Batch, Item, body_of
-from semrecall.client.upload import Upload
 from semrecall.client.wire import parse
 from semrecall.core.advice import reword
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.wording import counted, spent, visible
-from semrecall.render.replies import spending
+from semrecall.render.batches import spending
 from semrecall.schemas import batches
 from semrecall.schemas.batches import BatchEstimate, describe_caps, describe_replaced
 from semrecall.schemas.totals import total_estimate
+
+if TYPE_CHECKING:
+    from semrecall.client.upload import Upload
 
 BatchIds = batches.Batch | UUID | str | Iterable[UUID | str]
 """A batch, its id or the first characters of that, or the ids of all the parts of a split input."""
@@ -35,7 +38,7 @@ class Batches:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"unfinished": []}
 
-    async def submit(self, upload: Upload, key: str) -> list[Batch]:
+    async def submit(self, upload: "Upload", key: str) -> list[Batch]:
         """A batch for each part."""
         unchecked = len(upload.queries)
         announced = upload.settings.get("strategy") != "on_demand" and self.connection.display.shown
@@ -83,7 +86,7 @@ class Batches:
         if found.replaced:
             self.connection.warn(describe_replaced(found))
 
-    async def estimate(self, upload: Upload) -> BatchEstimate:
+    async def estimate(self, upload: "Upload") -> BatchEstimate:
         async def send(part: Sequence[Item], _: object) -> BatchEstimate:
             body = body_of(upload.settings | {"dry_run": True}, "queries", part) + _ROOM
             return await self.connection.wire.ask(BatchEstimate, "POST", "/v1/batches", body)

@@ -1,8 +1,11 @@
 """`semrecall.Client`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Coroutine, Sequence
 from functools import wraps
 from typing import (
+    TYPE_CHECKING,
     Any,
     Concatenate,
     ParamSpec,
@@ -18,11 +21,13 @@ from uuid import UUID
 
 from semrecall.client import background
 from semrecall.client.asynchronous import AsyncClient
-from semrecall.client.comparing import CompareOptions
-from semrecall.core.compare.results import Comparisons
-from semrecall.formats.io.files import StrPath
-from semrecall.inputs.runs import RunLike, Runs
-from semrecall.schemas.metrics import DatasetComparison
+
+if TYPE_CHECKING:
+    from semrecall.client.comparing import CompareOptions
+    from semrecall.core.compare.results import Comparisons
+    from semrecall.formats.io.files import StrPath
+    from semrecall.inputs.runs import RunLike, Runs
+    from semrecall.schemas.metrics import DatasetComparison
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -39,9 +44,9 @@ class ClientOptions(TypedDict, total=False):
 
 def _blocking(
     method: Callable[Concatenate[AsyncClient, _P], Coroutine[Any, Any, _T]],
-) -> Callable[Concatenate["Client", _P], _T]:
+) -> Callable[Concatenate[Client, _P], _T]:
     @wraps(method)
-    def call(self: "Client", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    def call(self: Client, /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
         return background.run(method(self._inner, *args, **kwargs))
 
     return call

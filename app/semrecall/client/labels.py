@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from semrecall import formats
 from semrecall.client.connection import Connection
@@ -23,11 +23,46 @@ from semrecall.schemas.totals import total
 from semrecall.schemas.values import Listing
 
 if TYPE_CHECKING:
-    from semrecall.formats import LabelsFile
+    from semrecall.formats import LabelsFile, Written
+    from semrecall.formats.io.files import StrPath
 
 NOT_IN_PANEL = (
     "their documents are not candidates. To use all the labels of one source, name it with `source`"
 )
+
+
+async def export_labels(
+    connection: Connection,
+    summary: DatasetSummary,
+    revision: int,
+    target: StrPath | IO[bytes],
+    format: str | None,
+    source: str | None,
+    all_sources: bool,
+    index: str | None,
+) -> Written:
+    from semrecall.formats.label_writing import WRITERS
+
+    dataset = summary.name
+    grades = await read_grades(connection, summary, revision)
+    unmatched = await read_unmatched(connection.wire, summary, revision)
+    notes = []
+    if not all_sources:
+        notes = left_out(unmatched, NOT_IN_PANEL) if source in (None, formats.PANEL) else []
+        unmatched = [item for item in unmatched if item["source"] == source]
+    texts = None
+    if format in WRITERS and WRITERS[format].needs_queries:
+        texts, _ = await read_texts(connection, dataset, False, revision)
+        textless = [item for item in unmatched if item["query_id"] not in texts]
+        notes += left_out(textless, "the dataset lacks their query's text")
+        unmatched = [item for item in unmatched if item["query_id"] in texts]
+    sources = raters_of(summary, grades, unmatched)
+    chosen = sources if all_sources else pick_rater(sources, source)
+    for note in notes:
+        connection.warn(note)
+    return await asyncio.to_thread(
+        formats.write_labels, target, format, chosen, queries=texts, name=dataset, index=index
+    )
 
 
 async def import_labels(

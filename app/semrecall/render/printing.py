@@ -1,50 +1,68 @@
 """Which tables each result prints as."""
 
-from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
-from semrecall.core.agreement.results import Agreement
-from semrecall.core.compare.results import Comparison, Comparisons, Measures
-from semrecall.core.data.generated import GeneratedQueries
-from semrecall.core.recall.results import Metrics
 from semrecall.core.result import Result
-from semrecall.core.review.judge_check import JudgeCheck
-from semrecall.core.traffic.results import TrafficSample
-from semrecall.core.tuning.results import TruthReport, Tuning
-from semrecall.render.agreement import agreement_tables
-from semrecall.render.comparisons import comparison_tables
-from semrecall.render.judge_check import judge_check_tables
-from semrecall.render.queries import generated_tables, sample_tables
-from semrecall.render.runs import classic_tables, metrics_tables
 from semrecall.render.table import Table, as_html, as_text
-from semrecall.render.tuning import code_text, truth_tables, tuning_tables
 
-_TABLES: dict[type[Result], Callable[[Any], list[Table]]] = {
-    Agreement: agreement_tables,
-    Comparison: comparison_tables,
-    GeneratedQueries: generated_tables,
-    JudgeCheck: judge_check_tables,
-    Measures: classic_tables,
-    Metrics: metrics_tables,
-    TrafficSample: sample_tables,
-    TruthReport: truth_tables,
-    Tuning: tuning_tables,
+# By name, so that printing one kind of result does not load all the others.
+_ALONE = {
+    "Agreement": "agreement.agreement_tables",
+    "Batch": "batches.batch_table",
+    "BatchEstimate": "batches.estimate_table",
+    "Comparison": "comparisons.comparison_tables",
+    "DatasetAgreement": "replies.dataset_agreement_tables",
+    "DatasetComparison": "replies.dataset_comparison_tables",
+    "DatasetMeasures": "replies.dataset_measures_tables",
+    "DatasetMetrics": "replies.dataset_metrics_tables",
+    "DatasetSummary": "datasets.dataset_tables",
+    "GeneratedQueries": "queries.generated_tables",
+    "History": "stored_runs.history_tables",
+    "JudgeCheck": "judge_check.judge_check_tables",
+    "Measures": "runs.classic_tables",
+    "Metrics": "runs.metrics_tables",
+    "PurgeReport": "datasets.purge_table",
+    "RunPicks": "stored_runs.pick_tables",
+    "TrafficSample": "queries.sample_tables",
+    "TruthReport": "tuning.truth_tables",
+    "Tuning": "tuning.tuning_tables",
 }
+_IN_A_LIST = {
+    "Batch": "batches.batches_table",
+    "CacheImportReport": "labels.cache_imports_table",
+    "Comparison": _ALONE["Comparison"],
+    "DatasetComparison": _ALONE["DatasetComparison"],
+    "DatasetSummary": "datasets.datasets_table",
+    "Exported": "labels.exported_table",
+    "ImportReport": "labels.imports_table",
+    "LabelledCandidate": "labels.labels_table",
+    "RunSummary": "stored_runs.runs_table",
+    "SemanticNeighbors": "labels.neighbors_table",
+}
+_CODE = {"Tuning": "tuning.code_text"}
+
+
+def _function(item: object, among: dict[str, str]) -> Any:
+    for kind in type(item).__mro__:
+        if kind.__name__ in among:
+            module, name = among[kind.__name__].split(".")
+            return getattr(import_module(f"semrecall.render.{module}"), name)
+    return None
 
 
 def tables(result: Result) -> list[Table]:
-    if isinstance(result, Comparisons) and type(result[0]) is Comparison:
-        return comparison_tables(result)
-    if type(result) in _TABLES:
-        return _TABLES[type(result)](result)
-    # The service's replies load pydantic, which scoring without a server does not wait for.
-    from semrecall.render.replies import reply_tables
-
-    return reply_tables(result)
+    if alone := _function(result, _ALONE):
+        found = alone(result)
+    elif items := result if isinstance(result, list) else [result]:
+        found = _function(items[0], _IN_A_LIST)(items)
+    else:
+        found = Table(notes=["There are none."])
+    return found if isinstance(found, list) else [found]
 
 
 def draw(result: Result, html: bool) -> str:
     if html:
         return as_html(tables(result))
-    code = code_text(result) if isinstance(result, Tuning) else ""
-    return "\n\n".join(filter(None, [as_text(tables(result)), code]))
+    code = _function(result, _CODE)
+    return "\n\n".join(filter(None, [as_text(tables(result)), code and code(result)]))

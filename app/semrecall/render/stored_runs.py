@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from semrecall.core.advice import reword
 from semrecall.render.table import Cell, Null, Table, number, span
+from semrecall.schemas.metrics import RunSummary
 from semrecall.schemas.runs import Contender, History, PickedRun, RunPicks, ScoredVersion
 
 _STYLE = ".4f"
@@ -13,6 +14,14 @@ _OPEN = (
     "semantic neighbor to tell."
 )
 _MARKS = {"meets": " *", "undecided": " ?"}
+
+
+def runs_table(found: Sequence[RunSummary]) -> Table:
+    rows = [
+        [r.name, pairs(r.params), pairs(r.cost), str(r.revision), str(r.version)] for r in found
+    ]
+    headings = ["Run", "Parameters", "Cost", "Revision", "Version"]
+    return Table("", headings, rows, text_columns=range(3))
 
 
 def pairs(values: Mapping[str, object]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from html import escape
 from textwrap import wrap
 
@@ -124,3 +125,11 @@ def _elements(table: Table) -> Iterator[str]:
         yield from (row("td", line) for line in cells[1:])
         yield "</tbody></table>"
     yield from (f"<p>{escape(note)}</p>" for note in notes)
+
+
+def counts(source: object, names: str) -> list[Cell]:
+    return [f"{getattr(source, name):,}" for name in names.split()]
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
