@@ -164,6 +164,12 @@ def test_help_loads_no_heavy_library():
     assert not heavy & set(loaded.stdout.split())
 
 
+def test_listing_from_a_server_needs_no_numpy():
+    modules = "cli.datasets", "cli.batches", "client.blocking", "render.datasets"
+    check = f"import sys, semrecall.{', semrecall.'.join(modules)}; print(*sys.modules)"
+    assert "numpy" not in subprocess.check_output([sys.executable, "-c", check], text=True).split()
+
+
 def test_small_command_loads_only_what_it_uses(database_url, tmp_path):
     semrecall("datasets", cwd=tmp_path, database_url=database_url)  # creates the tables
     command = [sys.executable, "-X", "importtime", "-m", "semrecall", "datasets"]

@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from html.parser import HTMLParser
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ import pytest
 from semrecall.core.agreement.report import agreement
 from semrecall.core.data.run import Ranking
 from semrecall.core.data.votes import Rater, Votes
+from semrecall.core.result import Result
+from semrecall.render import printing
 from semrecall.render.table import Null, Table, as_text
 from tests.core.common import compare, evaluate, lettered, verdicts
 
@@ -96,3 +99,11 @@ def test_reason_for_a_dash_names_its_row_if_other_rows_have_a_figure():
     rows = [["All", "1.000"], ["SN = 0", Null("no semantic neighbor")]]
     notes = Table("", ["Group", "Semantic"], rows).printable()[2]
     assert notes == ["– Semantic (SN = 0): no semantic neighbor."]
+
+
+def test_every_kind_of_result_finds_its_tables_by_name():
+    for path in *printing._ALONE.values(), *printing._IN_A_LIST.values():
+        module, name = path.split(".")
+        assert hasattr(import_module(f"semrecall.render.{module}"), name), path
+    kinds = {kind.__name__ for kind in Result.__subclasses__() if not issubclass(kind, list)}
+    assert kinds <= {*printing._ALONE, *printing._IN_A_LIST}

@@ -40,7 +40,6 @@ from semrecall.inputs.weights import to_weights
 from semrecall.schemas.batches import BatchEstimate
 from semrecall.schemas.datasets import DatasetSummary
 from semrecall.schemas.metrics import NO_TEXT, DatasetComparison, DatasetMeasures
-from semrecall.schemas.runs import HitTexts
 
 
 class PoolingOptions(TypedDict, total=False):
@@ -188,6 +187,8 @@ class Scorer:
         return request
 
     async def _keep_hits(self, name: str, upload: Upload) -> int:
+        from semrecall.schemas.runs import HitTexts
+
         connection, path = self.batches.connection, dataset_path(name, "hits")
 
         async def send(part: Sequence[Item], _: object) -> HitTexts:

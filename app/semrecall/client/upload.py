@@ -10,10 +10,10 @@ from semrecall.client.parts import Item
 from semrecall.client.wire import encode, given
 from semrecall.core.advice import read_by
 from semrecall.core.data.candidates import CandidatesFile, Columns, Query, to_columns
-from semrecall.core.data.ids import to_id
 from semrecall.core.data.records import as_candidate, as_query
 from semrecall.core.data.run import Run
 from semrecall.core.data.scores import ScoreKind
+from semrecall.core.data.text import to_id
 from semrecall.core.errors import InvalidInputError
 from semrecall.inputs.runs import to_run
 from semrecall.inputs.values import QueryIds, is_frame, is_path, is_positional

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import FailFast, Field
 
-from semrecall.core.data.scores import ScoreKind
+from semrecall.core.choices import ScoreKind
 from semrecall.core.result import Result
 from semrecall.core.wording import dollars
 from semrecall.schemas.candidates import QueryIn

@@ -19,7 +19,6 @@ from pydantic.dataclasses import dataclass as validated
 from typing_extensions import TypedDict
 
 from semrecall.core.data.candidates import Candidate, Columns, Query, to_columns
-from semrecall.core.data.ids import to_ids
 from semrecall.core.data.records import as_candidate, as_query
 from semrecall.core.data.text import storable
 from semrecall.core.errors import InvalidInputError
@@ -86,6 +85,8 @@ def _read_candidates(value: object, one_by_one: Callable[[object], Any]) -> Any:
 
 def _if_plain(columns: Columns) -> Columns | None:
     """What `PostedCandidate` would make of them, if a look at each whole column can tell."""
+    from semrecall.core.data.ids import to_ids  # with NumPy, which a small command does without
+
     ids, texts, scores = columns.ids, columns.texts, columns.scores
     with suppress(InvalidInputError, TypeError):
         if set(map(type, ids)) != {NoneType}:

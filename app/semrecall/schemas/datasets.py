@@ -6,9 +6,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from semrecall.core.consensus.learned import Method
+from semrecall.core.choices import Method, ScoreKind
 from semrecall.core.data.rubric import Rubric
-from semrecall.core.data.scores import ScoreKind
 from semrecall.core.data.text import FieldValue
 from semrecall.core.result import Result
 from semrecall.schemas.rubrics import NamedRubric

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 from pydantic_core import to_jsonable_python
 
-from semrecall.core.data.ids import to_id
-from semrecall.core.data.text import FieldValue, storable
+from semrecall.core.data.text import FieldValue, storable, to_id
 from semrecall.core.result import Result
 
 MAX_ID_BYTES = 1000

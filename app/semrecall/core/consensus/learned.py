@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 
 from semrecall.core.arrays import Bools, Floats
+from semrecall.core.choices import Method as Method
 from semrecall.core.consensus.calibrated import calibrate
 from semrecall.core.consensus.features import PanelAnswers, leanings
 from semrecall.core.consensus.majority import Consensus
 from semrecall.core.consensus.weighted import dawid_skene
 from semrecall.core.data.rubric import Rubric
 from semrecall.core.data.votes import MISSING, UNDECIDED, Verdicts, Votes
-
-Method = Literal["majority", "weighted", "calibrated"]
 
 FEWEST_JUDGES = 3
 FEWEST_SHARED = 20

@@ -11,15 +11,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
-from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools, Ints
-from semrecall.core.data.text import storable
+from semrecall.core.data.text import storable, to_id
 from semrecall.core.data.values import to_list
 from semrecall.core.errors import InvalidInputError
 
@@ -37,26 +35,6 @@ _NUMBERS = re.compile(rb"(?:(?:[1-9][0-9]{0,17}+|0|-1)(?:\0|\Z))++")
 """Ids that are written just as an integer of 64 bits would be."""
 _WIDEST = 64
 """Every id of a column of bytes takes the room of its longest."""
-
-
-def to_id(value: object) -> str:
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
-    if isinstance(value, str) and value:
-        if storable(value) != value:
-            raise InvalidInputError(
-                "an id cannot hold a NUL character or invalid Unicode (half a surrogate pair)"
-            )
-        return str(value)
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        return str(int(value))
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    if isinstance(value, UUID):
-        return str(value)
-    raise InvalidInputError(
-        f"{value!r:.40} cannot be an id. Give a whole number, or a string that is not empty"
-    )
 
 
 def to_ids(values: object) -> list[str]:

@@ -9,24 +9,8 @@ from typing import Literal
 import numpy as np
 
 from semrecall.core.arrays import Floats
+from semrecall.core.choices import ScoreKind as ScoreKind
 from semrecall.core.errors import InvalidInputError
-
-ScoreKind = Literal[
-    "similarity",
-    "l2",
-    "squared_l2",
-    "cosine_distance",
-    "negative_inner_product",
-    "inner_product_distance",
-    "elasticsearch_l2",
-    "elasticsearch_cosine",
-    "elasticsearch_dot_product",
-    "elasticsearch_max_inner_product",
-    "opensearch_l2",
-    "opensearch_cosine",
-    "opensearch_inner_product",
-    "opensearch_legacy_cosine",
-]
 
 ROUNDING = 1e-5
 """How far two float32 computations of one score may differ, relative to a query's scores."""

@@ -7,6 +7,10 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from numbers import Integral
+from uuid import UUID
+
+from semrecall.core.errors import InvalidInputError
 
 Scalar = str | bool | int | float
 FieldValue = Scalar | list[Scalar] | None
@@ -36,6 +40,26 @@ def to_text(value: object) -> str | None:
     if isinstance(value, list):
         return ", ".join(filter(None, map(to_text, value)))
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def to_id(value: object) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str) and value:
+        if storable(value) != value:
+            raise InvalidInputError(
+                "an id cannot hold a NUL character or invalid Unicode (half a surrogate pair)"
+            )
+        return str(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    if isinstance(value, UUID):
+        return str(value)
+    raise InvalidInputError(
+        f"{value!r:.40} cannot be an id. Give a whole number, or a string that is not empty"
+    )
 
 
 def canonical(text: str) -> str:
