@@ -3,7 +3,9 @@
     python -m benchmarks.against_release TREE [ROW ...] [--keep FOLDER]
 
 TREE is a checkout of the release, which runs on this environment's libraries. It fills a data
-folder, and each side works on a copy. Every row starts a new server, so its first time is cold.
+folder, and each side works on a copy. Every row starts a new server, so its first time is a new
+process's, on a dataset that was read before. In the rows that end in -changed, a label is changed
+before each request, so nothing that was read before holds.
 CPU time counts the server, its workers and Postgres; memory is the server's and its workers'.
 """
 
@@ -49,6 +51,16 @@ LABELS = """
            CASE WHEN random() < 0.2 THEN floor(random() * 4) ELSE get_byte(passage, 0) % 4 END,
            false, 100, 5, 'made-up'
     FROM candidate_lists, unnest(passage_hashes) AS passage, judges ON CONFLICT DO NOTHING"""
+
+CHANGE = """
+    UPDATE labels SET grade = 3 - grade WHERE (judge_id, query_hash, passage_hash) IN (
+        SELECT judges.id, query_hash, passage_hashes[1]
+        FROM judges, (SELECT * FROM candidate_lists ORDER BY id LIMIT 1) AS list)"""
+
+WITH_PEAK = """
+import atexit, runpy
+atexit.register(lambda: print(open("/proc/self/status").read()))
+runpy.run_module("semrecall", run_name="__main__")"""
 
 
 class Taken(NamedTuple):
@@ -105,16 +117,31 @@ def served(work):
     return measure
 
 
-def request(method, path, body=lambda: None):
+def request(method, path, body=lambda: None, changed=False):
     @cache
     def encoded():
         return (document := body()) and json.dumps(document).encode()
 
     async def work(timed):
         for _ in range(1 + REPEATS):
+            if changed:
+                await change_labels(timed.cluster)
             await timed.send(method, path, encoded())
 
     return served(work)
+
+
+async def change_labels(cluster):
+    async with administrator(cluster) as database:
+        await database.execute(CHANGE)
+
+
+async def read_once(side):
+    """It also upgrades this checkout's copy of the data."""
+    with side.cluster() as cluster:
+        server = cluster.serve("--no-worker")
+        for size in SIZES:
+            await server.post(f"/v1/datasets/{size}/metrics", {"run": "run-1"})
 
 
 @cache
@@ -182,6 +209,21 @@ def small_command(*words, with_server):
     return measure
 
 
+async def scoring_command(side):
+    """Without a server. Postgres is up, so that its CPU time can be read."""
+    words = "metrics", "--dataset", max(SIZES), "--run", "run-1"
+
+    def score():
+        before = cpu_seconds(*postgres_pids(cluster))
+        taken, printed = run_process(side, "-c", WITH_PEAK, *words)
+        cpu = taken.cpu + cpu_seconds(*postgres_pids(cluster)) - before
+        return Taken(taken.seconds, cpu, int(printed.split("VmHWM:")[1].split()[0]) / 1024)
+
+    with side.cluster() as cluster:
+        cluster.serve("--no-worker")
+        return [score() for _ in range(REPEATS)][1:]
+
+
 async def cached_batch(side):
     """Into a new dataset, and then again. Only the client's process counts, with its service."""
 
@@ -205,12 +247,16 @@ ROWS = {
     "recalls-posted": request("POST", f"{LARGE}/metrics", lambda: {"run": found(10_000)}),
     "comparison": request("POST", f"{LARGE}/compare", lambda: STORED),
     "report": request("GET", f"{LARGE}/report"),
+    "recalls-command": scoring_command,
     "review-key": served(partial(review_keys, 2500)),
     "review-key-250": served(partial(review_keys, 250)),
     "query-page": request("GET", "/datasets/2500/query?id=7"),
     "query-page-250": request("GET", "/datasets/250/query?id=7"),
     "dataset-page": request("GET", "/datasets/2500"),
     "plain-metrics": request("POST", "/v1/metrics", plain_metrics),
+    "query-page-changed": request("GET", "/datasets/2500/query?id=7", changed=True),
+    "query-page-250-changed": request("GET", "/datasets/250/query?id=7", changed=True),
+    "recalls-changed": request("POST", f"{LARGE}/metrics", lambda: {"run": "run-1"}, changed=True),
     "purge": served(purges),
     "command": small_command("datasets", "250", with_server=False),
     "command-with-server": small_command("datasets", "250", with_server=True),
@@ -278,9 +324,10 @@ async def main(tree, names, folder):
         sides = Side([sys.executable], Path(copies, "a")), Side(filled.python, Path(copies, "b"))
         for side in sides:
             shutil.copytree(filled.folder, side.folder)
+            await read_once(side)
         print("Each cell has this checkout's figure, the release's, and their ratio.\n")
         header("Row", "First time", "CPU", "Later times", "CPU", "Peak memory", "Above rest")
-        for name in names:
+        for name in (name for name in ROWS if name in names):
             show(name, *[await ROWS[name](side) for side in sides])
 
 
