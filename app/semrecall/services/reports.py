@@ -74,8 +74,8 @@ class LabelledDataset:
             return cls(dataset, revision, labelled, unmatched, failures, sampled, weighted)
 
         def size(found: Self) -> int:
-            """Mostly of the truth and its index, which are made when they are first needed."""
-            return 60 * int(labelled.votes.offsets[-1]) + 300 * len(found.failures)
+            """Mostly of the truth, which is made when it is first needed."""
+            return 40 * int(labelled.votes.offsets[-1]) + 300 * len(found.failures)
 
         key, version = ("dataset", dataset.id, revision), (dataset, labelled, sampled, weighted)
         return await kept.get(key, version, read, size)

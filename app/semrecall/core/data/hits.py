@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping, Set
 from contextlib import suppress
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from semrecall.core.data.columns import matches, names_distances
-from semrecall.core.data.ids import to_column
+from semrecall.core.data.ids import IdColumn, to_column
 from semrecall.core.data.order import by_score, check_unranked
 from semrecall.core.data.packed import PackedIds, join_ids, join_scores
 from semrecall.core.data.run import Ranking, Run
@@ -26,6 +27,14 @@ class _Hits(NamedTuple):
     named: str = "score"
     """The key that the scores came under."""
     ranked: bool = True
+
+
+class PackedHits(dict[str, Ranking]):
+    """For hits that are made into a run more than once, and never change."""
+
+    @cached_property
+    def doc_ids(self) -> IdColumn:
+        return join_ids([found.ids for found in self.values()])
 
 
 def run_from_hits(name: str, hits: Mapping[str, Any], score_kind: ScoreKind | None = None) -> Run:
@@ -62,7 +71,7 @@ def _is_packed(hits: object) -> bool:
 
 def _from_packed(name: str, hits: Mapping[str, Any], score_kind: ScoreKind | None) -> Run:
     sizes = [len(found.ids) for found in hits.values()]
-    doc_ids = join_ids([found.ids for found in hits.values()])
+    doc_ids = (hits if isinstance(hits, PackedHits) else PackedHits(hits)).doc_ids
     run = Run(name, list(hits), np.cumsum([0, *sizes]), doc_ids, None, score_kind)
     if not any(scores := [found.scores for found in hits.values()]):
         return run

@@ -31,7 +31,8 @@ EMPTY_ID = str(EMPTY)
 IdColumn: TypeAlias = "NDArray[Any] | pl.Series"
 
 _SCRAMBLE = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio
-_NUMBERS = re.compile(rb"(?:(?:[1-9][0-9]{0,17}+|0|-1)(?:\0|\Z))++")
+BETWEEN = b'","'
+_NUMBERS = re.compile(rb'(?:[1-9][0-9]{0,17}+","|0","|-1",")++')
 """Ids that are written just as an integer of 64 bits would be."""
 _WIDEST = 64
 """Every id of a column of bytes takes the room of its longest."""
@@ -80,16 +81,23 @@ def array_to_column(ids: NDArray[Any]) -> NDArray[Any]:
 
 
 def compact(parts: Iterable[bytes]) -> IdColumn | None:
-    """From valid ids in UTF-8 with NUL between them. None if one is too long."""
+    """From valid ids in UTF-8 without quotes, and BETWEEN them. None if one is too long."""
     columns = []
     for part in parts:
-        if _NUMBERS.fullmatch(part):
-            columns.append(np.fromstring(part.replace(b"\0", b" "), np.int64, sep=" "))
-        elif (width := max(map(len, ids := part.split(b"\0")))) <= _WIDEST:
+        if _NUMBERS.fullmatch(part + BETWEEN):
+            columns.append(np.fromstring(part, np.int64, sep=BETWEEN.decode()))
+        elif (width := max(map(len, ids := part.split(BETWEEN)))) <= _WIDEST:
             columns.append(np.fromiter(ids, f"S{width}", len(ids)))
         else:
             return None
     return concatenate(columns)
+
+
+def _compacted(ids: IdColumn) -> IdColumn | None:
+    if _kind(ids) != "O" or not len(ids):
+        return ids
+    text = BETWEEN.decode().join(as_texts(ids)).encode()
+    return compact([text]) if text.count(b'"') == 2 * (len(ids) - 1) else None
 
 
 def _kind(ids: IdColumn) -> str:
@@ -126,11 +134,7 @@ def alike(*columns: IdColumn) -> Sequence[IdColumn]:
         return list(map(as_series, columns))
     if "O" not in kinds:
         return [np.asarray(ids).astype("S", copy=False) for ids in columns]
-    compacted = [
-        compact(["\0".join(ids).encode()]) if _kind(ids) == "O" and len(ids) else ids
-        for ids in columns
-    ]
-    if len(short := [ids for ids in compacted if ids is not None]) == len(columns):
+    if len(short := [ids for ids in map(_compacted, columns) if ids is not None]) == len(columns):
         return alike(*short)
     return [np.fromiter(as_texts(ids), object, len(ids)) for ids in columns]
 

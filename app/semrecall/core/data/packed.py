@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools, Floats
 from semrecall.core.data.candidates import PAIR_KEY, CandidateList
-from semrecall.core.data.ids import IdColumn, compact
+from semrecall.core.data.ids import BETWEEN, IdColumn, compact
 from semrecall.core.data.text import EMPTY_HASH
 
 HASH = f"V{len(EMPTY_HASH)}"
@@ -107,7 +107,7 @@ def join_ids(lists: Sequence[Sequence[str]]) -> IdColumn:
     # Without escapes, the JSON holds the ids as they are.
     if len(packed) == np.count_nonzero(sizes) and not any(b"\\" in data for data in packed):
         parts = (packed[at : at + _LISTS_AT_ONCE] for at in range(0, len(packed), _LISTS_AT_ONCE))
-        texts = (b"\0".join([data[2:-2] for data in part]).replace(b'","', b"\0") for part in parts)
+        texts = (BETWEEN.join([data[2:-2] for data in part]) for part in parts)
         if packed and (column := compact(texts)) is not None:
             return column
     return np.fromiter(chain.from_iterable(lists), object, sum(sizes))

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Row, Select, delete, exists, insert, select, update
 
+from semrecall.core.data.hits import PackedHits
 from semrecall.core.data.packed import PackedIds
 from semrecall.core.data.run import Ranking
 from semrecall.core.data.scores import ScoreKind
@@ -153,19 +154,19 @@ async def page(connection: Connection, dataset: Dataset, after: int, limit: int)
 
 
 async def read_hits(connection: Connection, run: StoredRun) -> Mapping[str, Ranking]:
-    async def load() -> dict[str, Any]:
+    async def load() -> PackedHits:
         rows = await sql(
             connection,
             f"SELECT query_id, {arrays.IDS}, {arrays.SCORES} FROM run_hits WHERE run_id = :id",
             id=run.id,
         )
-        return {
-            query_id: Ranking(PackedIds(ids, size), arrays.to_scores(scores))
+        return PackedHits(
+            (query_id, Ranking(PackedIds(ids, size), arrays.to_scores(scores)))
             for query_id, size, ids, scores in rows
-        }
+        )
 
     def size(hits: Mapping[str, Any]) -> int:
-        return sum(500 + len(found.ids.data) + 8 * len(found.ids) for found in hits.values())
+        return sum(500 + 2 * len(found.ids.data) + 8 * len(found.ids) for found in hits.values())
 
     return await kept.get(("hits", run.id), (run.created_at,), load, size)
 
