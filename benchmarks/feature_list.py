@@ -84,7 +84,7 @@ def get(path):
 
 HUMAN = {"kind": "human", "relevant_from": 2}
 MEASURES = ["nDCG@10", "AP", "R@100"]
-SAMPLED = {"judge_missing": True, "precision": 0.005}
+SAMPLED = {"judge_missing": True, "precision": 0.02}
 FEATURES = [
     judging("Judge 5 hits a query, `pack = 10`", "a", depth=5),
     judging("Judge 5 hits a query by a reranker", "reranker", depth=5),
@@ -215,10 +215,10 @@ FEATURES = [
         depth=5,
     ),
     Feature(
-        "Recalls to a `precision`, 10 hits a query",
+        "Recalls to a `precision` of 0.02, 10 hits a query",
         post("/v1/datasets/{}/metrics", lambda g: {"run": g.run} | SAMPLED),
         lambda client, g: client.metrics(g.name, g.found, **SAMPLED),
-        "metrics --dataset {} --run index.run --judge-missing --precision 0.005",
+        "metrics --dataset {} --run index.run --judge-missing --precision 0.02",
         depth=10,
         before=lambda g: batches(g, g.name, ["a"], strategy="on_demand"),
     ),

@@ -40,6 +40,8 @@ from tests.processes import environment
 
 INTERFACES = "HTTP", "Python", "Command"
 DEPTH, MOST_GROWTH = 100, 12
+WAITING = "/batches", "/metrics", "/compare", "/check"
+"""The routes that may buy labels."""
 KEY = 'api_key_env = "LOOPBACK_KEY"'
 OTHER_MODELS = """
 [judges.reranker]
@@ -165,9 +167,6 @@ class Bench:
         return Taken(*done[:2], self._server_cpu() + sum(os.times()[2:4]) - cpu)
 
 
-WAITING = "/batches", "/metrics", "/compare", "/check"
-
-
 def variables(folder):
     """Vectors and generated queries are kept in the folder, and go with it."""
     return environment(data_dir=folder / "data") | {"XDG_CACHE_HOME": str(folder / "cache")}
@@ -202,10 +201,6 @@ def measure(bench, feature, by_cpu):
     return found
 
 
-def cell(taken):
-    return f"{taken.seconds:.2f} ({taken.megabytes:,.0f})" if taken else "failed"
-
-
 def summarise(results, counts):
     """`results` is by feature, then by count, then by interface."""
     steps, growths = [count for count in counts if count // 10 in counts], []
@@ -213,8 +208,8 @@ def summarise(results, counts):
     growing = (f"From {count // 10:,} to {count:,}" for count in steps)
     header("Feature", *(f"{count:,} queries" for count in counts), "MB at the largest", *growing)
     for name, found in results.items():
-        cells = [_three(found[count], lambda t: f"{t.seconds:.2f}") for count in counts]
-        cells.append(_three(found[max(counts)], lambda t: f"{t.megabytes:,.0f}"))
+        cells = [_cells(found[count], "{0.seconds:.2f}") for count in counts]
+        cells.append(_cells(found[max(counts)], "{0.megabytes:,.0f}"))
         for count in steps:
             small, large = found[count // 10], found[count]
             ratios = {
@@ -223,8 +218,8 @@ def summarise(results, counts):
                 if taken and small[way]
             }
             growths += [(ratio, f"{name}, {way}") for way, ratio in ratios.items()]
-            cells.append(_three(ratios, lambda ratio: f"{ratio.seconds:.1f}×"))
-        row(name, *cells)
+            cells.append(_cells(ratios, "{0.seconds:.1f}×"))
+        row(name, *map(" / ".join, cells))
     for figure, what in ("seconds", "time"), ("megabytes", "memory"):
         ranked = sorted(((getattr(ratio, figure), where) for ratio, where in growths), reverse=True)
         worst = [found for found in ranked if found[0] > MOST_GROWTH] or ranked[:1]
@@ -232,9 +227,9 @@ def summarise(results, counts):
             print(f"\nWorst growth in {what}: " + "; ".join(f"{r:.1f}× ({w})" for r, w in worst))
 
 
-def _three(found, show):
-    shown = {way: show(taken) if taken else "failed" for way, taken in found.items()}
-    return " / ".join(shown.get(way, "-") for way in INTERFACES)
+def _cells(found, form):
+    shown = {way: form.format(taken) if taken else "failed" for way, taken in found.items()}
+    return [shown.get(way, "-") for way in INTERFACES]
 
 
 def main(counts, only, by_cpu):
@@ -252,7 +247,7 @@ def main(counts, only, by_cpu):
                     bench.shared()
                 for feature in chosen:
                     found = results[feature.name][count] = measure(bench, feature, by_cpu)
-                    row(feature.name, *(cell(found[i]) if i in found else "" for i in INTERFACES))
+                    row(feature.name, *_cells(found, "{0.seconds:.2f} ({0.megabytes:,.0f})"))
             print(f"\nThat took {time.perf_counter() - began:.0f} s.\n")
     summarise(results, counts)
     return all(all(found.values()) for sizes in results.values() for found in sizes.values())
