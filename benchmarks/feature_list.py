@@ -224,9 +224,9 @@ FEATURES = [
     ),
     Feature(
         "Check a judge, one pair a query",
-        post("/v1/judges/check", lambda g: {"pairs": g.pairs}),
-        lambda client, g: client.check_judges(g.pairs),
-        f"judges check --qrels labels.qrels {TEXTS}",
+        post("/v1/judges/check", lambda g: {"pairs": g.pairs, "relevant_from": 2}),
+        lambda client, g: client.check_judges(g.pairs, relevant_from=2),
+        f"judges check --qrels labels.qrels --relevant-from 2 {TEXTS}",
         depth=1,
     ),
     Feature(
