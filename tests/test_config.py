@@ -12,6 +12,14 @@ def test_without_judges_the_panel_is_the_multilingual_one_and_the_others_have_na
     assert parse_config(LUNA).panel == ["luna"]
 
 
+def test_a_built_in_judge_can_be_named_beside_ones_own(tmp_path):
+    (path := tmp_path / "semrecall.toml").write_text(LUNA)
+    built_in = parse_config("").judge("multilingual")
+    assert load_config(path, ["multilingual"]).judge("multilingual") == built_in
+    both = parse_config('panel = ["luna", "multilingual"]\n' + LUNA)
+    assert both.judges == {"multilingual": built_in, **parse_config(LUNA).judges}
+
+
 def test_file_saved_on_windows_reads_the_same(tmp_path):
     path = tmp_path / "semrecall.toml"
     path.write_bytes(LUNA.replace("\n", "\r\n").encode("utf-8-sig"))

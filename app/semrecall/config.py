@@ -18,6 +18,7 @@ from semrecall.schemas.rubrics import NamedRubric, RubricTable
 from semrecall.schemas.values import Name
 
 DEFAULT_PATH = Path("semrecall.toml")
+_LOCAL_JUDGES = {model.name: repository for repository, model in MODELS.items()}
 _T = TypeVar("_T")
 
 
@@ -102,6 +103,8 @@ def load_config(path: Path | None, panel: Sequence[str] | None = None) -> Config
 
 def _choose(spec: str, config: Config) -> tuple[str, JudgeConfig]:
     provider, slash, model = spec.partition("/")
+    if spec in _LOCAL_JUDGES.keys() - config.judges.keys():
+        return spec, _local_judge(spec)
     if not slash:
         return spec, config.judge(spec)
     if provider in config.judges and model in config.rubrics:  # as a check names its columns
@@ -117,6 +120,10 @@ def _choose(spec: str, config: Config) -> tuple[str, JudgeConfig]:
     except ValidationError as error:
         raise InvalidInputError(f"judge {spec}: {_problems(error)}") from None
     return judge.local_model.name if provider == "local" else model.replace("/", "-"), judge
+
+
+def _local_judge(name: str) -> JudgeConfig:
+    return JudgeConfig(provider="local", model=_LOCAL_JUDGES[name])
 
 
 def _problems(error: ValidationError) -> str:
@@ -149,10 +156,10 @@ def parse_config(toml: str, folder: Path = Path()) -> Config:
     except ValidationError as error:
         raise InvalidInputError(_problems(error)) from None
 
-    judges = file.judges or {
-        model.name: JudgeConfig(provider="local", model=repository)
-        for repository, model in MODELS.items()
-    }
+    named = [name for name in file.panel or () if name in _LOCAL_JUDGES]
+    judges = {
+        name: _local_judge(name) for name in (named if file.judges else _LOCAL_JUDGES)
+    } | file.judges
     for name in file.embedders.keys() & EMBEDDERS:
         raise InvalidInputError(f"embedders.{name}: that is a built-in embedder; rename the table")
     rubrics = dict(BUILT_IN)

@@ -127,10 +127,16 @@ def test_examples_run_and_print_what_is_shown(document, cli, judges, folder, new
     run_examples(read(document).replace("postgresql://...", new_database()), cli, made_up(folder))
 
 
-def test_the_tutorial_reaches_its_decisions_with_the_real_models(cli, folder):
+def test_the_tutorial_reaches_its_decisions_with_the_real_models(cli, folder, provider):
     tutorial = read("docs/tutorial.md")
-    (folder / "semrecall.toml").write_text(re.search(r"```toml(.*?)```", tutorial, re.DOTALL)[1])
+    embedders, judge = re.findall(r"```toml(.*?)```", tutorial, re.DOTALL)
+    (folder / "semrecall.toml").write_text(embedders)
     run_examples(tutorial, cli, {})
+
+    (folder / "semrecall.toml").write_text(embedders + judge + f'base_url = "{provider.url}"')
+    again = re.search(r"semrecall (compare .*?)\n```", tutorial, re.DOTALL)[1].replace("\\\n", "")
+    assert "'multilingual', which is not in the configuration" in cli(again, 1).stderr
+    assert "tiny.run is worse" in cli(f"{again} --judge multilingual").stdout
 
 
 def test_the_sample_is_saved_again_but_never_over_other_texts(cli, folder):

@@ -171,11 +171,6 @@ def _verdict(check: JudgeCheck) -> list[str]:
                 f"Add `{best.line}` to judge {found.judge} in semrecall.toml. No label has to be "
                 "bought again."
             )
-            if (best.humans.kappa or 0) <= (found.humans.kappa or 0):
-                advice = (
-                    f"`{best.line}` fits judge {found.judge} best on these pairs, but "
-                    f"cross-validation shows no gain from it. More labels would tell."
-                )
         if len(check.judges) > 1:
             rubrics = {it.rubric for it in check.judges.values()}
             rubric = f" and `rubric` {found.rubric}" * (rubrics != {GRADED.name})

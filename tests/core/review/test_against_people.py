@@ -87,9 +87,20 @@ def test_cross_validation_finds_no_skill_in_noise():
     for seed in range(10):
         people, noise = simulated(seed)[0], np.random.default_rng(seed + 99).normal(size=400)
         _, verdicts = best_threshold(noise, people, QUERIES, -9, None)
-        fitted.append(max(cohen_kappa_score(noise >= it, people) for it in np.linspace(-2, 2, 9)))
+        fitted.append(max(cohen_kappa_score(noise >= it, people) for it in np.sort(noise)[::8]))
         held_out.append(cohen_kappa_score(verdicts, people))
     assert np.mean(held_out) < np.mean(fitted) / 2
+
+
+def test_no_judge_is_ranked_lower_for_being_tuned():
+    kept = 0
+    for seed in range(40):
+        # Grades 2 and 3 are about as good a threshold, so the folds choose by chance.
+        people, _, grades = simulated(seed, noise=0.8, leniency=0.5)
+        threshold, verdicts = best_threshold(grades, people, QUERIES, 2, (0, 1, 2, 3))
+        assert cohen_kappa_score(verdicts, people) >= cohen_kappa_score(grades >= 2, people)
+        kept += threshold == 2
+    assert 0 < kept < 40
 
 
 @pytest.mark.parametrize("seed", range(3))

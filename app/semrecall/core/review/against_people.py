@@ -92,7 +92,8 @@ def best_threshold(
     """The threshold with the highest kappa, and verdicts from which to measure it fairly.
 
     Unless it is the current one, they come from cross-validation: a pair's threshold is chosen
-    without its query's labels. `grades` is the judge's scale, or None for scores.
+    without its query's labels. The current one stays unless those verdicts beat its own, so that
+    no judge is ranked lower for being tuned. `grades` is the judge's scale, or None for scores.
     """
     as_is = verdicts_at(values, current)
     known = (as_is != UNDECIDED) & (people != UNDECIDED)
@@ -110,7 +111,9 @@ def best_threshold(
     )
     whole = tables.sum(axis=-1, keepdims=True)
     by_fold = np.nan_to_num(kappa(whole - tables), nan=-1).argmax(axis=0)
-    if best := int(kappa(whole[..., 0]).argmax()):
+    fitted = kappa(whole[..., 0])
+    held_out = kappa(tables[:, :, by_fold, np.arange(_FOLDS)].sum(axis=-1))
+    if (best := fitted.argmax()) and held_out > fitted[0]:
         return float(options[best]), verdicts_at(values, options[by_fold][folds])
     return current, as_is
 

@@ -97,6 +97,13 @@ def find_configured(config: Config, member: PanelJudge) -> str | None:
 def configured_as(config: Config, member: PanelJudge, dataset: str | None) -> str:
     if name := find_configured(config, member):
         return name
+    if member.name not in config.judges:
+        raise ConflictError(
+            f"dataset {dataset!r} has the judge {member.name!r}, which is not in the "
+            "configuration. To keep using it, give it a table in semrecall.toml, or list it in "
+            "the panel there if it is built in. To switch to other judges, use `PATCH "
+            f'/v1/datasets/{dataset} {{"panel": ...}}`, or a new dataset'
+        )
     raise _conflict(member.name, dataset)
 
 
