@@ -140,7 +140,7 @@ def _refuse_total(table: InputTable) -> None:
     if (name := table.find("weight", "count")) and table.frame.height > 2:
         amounts = table.parsed(name).fill_null(0)
         row = amounts.arg_max() or 0
-        if is_total(str(table.frame.row(row)), amounts[row], amounts.sum()):
+        if is_total(str(table.frame.row(row)), amounts[row], float(amounts.sum())):
             raise table.error(row, "it looks like a total of the other rows; remove it")
 
 
