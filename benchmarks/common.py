@@ -4,7 +4,7 @@ import gzip
 import json
 import random
 import tempfile
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import asyncpg
@@ -67,7 +67,12 @@ def family(pid):
 
 
 def cpu_seconds(*pids):
-    return sum(sum(psutil.Process(pid).cpu_times()[:4]) for pid in pids)
+    """A child that has just ended counts with its parent, which is therefore read after it."""
+    seconds = 0
+    for pid in reversed(pids):
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(psutil.Process(pid).cpu_times()[:4])
+    return seconds
 
 
 def postgres_pids(cluster):
