@@ -2,6 +2,7 @@
 
 import pytest
 
+from semrecall.services.backup import back_up, restore
 from semrecall.store import kept
 from semrecall.store.cache.labels import read_grades
 from semrecall.store.datasets import aligned_grades
@@ -70,3 +71,22 @@ async def test_read_goes_on_when_the_copy_cannot_be_saved(service, obstacle):
             await sql(other, "LOCK aligned_grades IN EXCLUSIVE MODE")
         assert await labelled_share(service) == 1
     assert await service.rows("aligned_grades") == 0
+
+
+async def test_copy_that_is_saved_after_a_restore_brings_no_lost_label_back(
+    service, monkeypatch, tmp_path
+):
+    await service.batch(queries(2, 2), strategy="on_demand")
+    await service.batch(queries(1, 2), dataset="other")
+    await back_up(service.context, tmp_path / "backup")
+    await service.batch(queries(2, 2), dataset="other")
+    late = []
+    with monkeypatch.context() as patch:
+        patch.setattr(aligned_grades, "afterwards", lambda _, write: late.append(write))
+        assert await labelled_share(service) == 1
+    for name in "d", "other":
+        await service.call("DELETE", f"/v1/datasets/{name}", purge=True)
+    await restore(service.context, tmp_path / "backup")
+    async with service.context.database.transaction() as connection:
+        await late[0](connection)
+    assert await labelled_share(service) == 0.5

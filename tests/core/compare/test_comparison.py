@@ -3,6 +3,8 @@ import pytest
 
 import semrecall
 from semrecall import InvalidInputError, fail_under, max_drop
+from semrecall.core.compare import comparison
+from semrecall.core.data.hits import run_from_hits
 from tests.core.common import compare, lettered, verdicts
 
 pytest.importorskip("ir_measures", reason="it has no wheel for Linux on ARM")
@@ -133,3 +135,14 @@ def test_a_swapped_truth_and_run_pass_no_gate_but_a_stale_truth_may():
     assert not fail_under(swapped, "recall=0.5")
     newer = np.array([[0.95, 0.9, 0.8], [0.9, 0.8, 0.6]]), np.array([[9, 1, 2], [1, 2, 4]])
     assert fail_under(semrecall.metrics(exact, newer, **kind), "recall=0.5")
+
+
+def test_baseline_is_scored_once_for_each_depth_however_often_it_is_compared(monkeypatch):
+    truth = run_from_hits("truth", lettered(q="abc"))
+    old, new = (
+        comparison.ComparedRun(run_from_hits(ids, lettered(q=ids)), truth) for ids in ("axc", "abx")
+    )
+    scored, real = [], comparison.lay_out
+    monkeypatch.setattr(comparison, "lay_out", lambda *it: scored.append(it[1].name) or real(*it))
+    found = [comparison.compare_runs(old, [new], k=k)[0].recall.baseline for k in (2, 2, 1)]
+    assert (found, scored.count("axc")) == ([0.5, 0.5, 1], 2)

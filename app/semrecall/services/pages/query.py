@@ -93,9 +93,8 @@ async def read_query(context: Context, name: str, choice: QueryChoice) -> QueryV
     async with context.reading(name) as (connection, dataset):
         selection = await select(connection, dataset, choice)
         for revision in dict.fromkeys([selection.revision, choice.revision or dataset.revision]):
-            every = await candidates.read_packed(
-                connection, dataset, dataset.check_revision(revision)
-            )
+            dataset.check_revision(revision)
+            every = await candidates.read_packed(connection, dataset, revision)
             query_ids = [ranked.query_id for ranked in every]
             if (query_id := _find(query_ids, choice.id)) is not None:
                 break
@@ -224,9 +223,8 @@ async def _figures(
                 found[run.id] = await _recalls(connection, selection, run, k, query_id)
     for name in classic_among([selection.measure]):
         with suppress(InvalidInputError, SetupError):
-            for run_id, scores in (
-                await _classic(connection, dataset, sides, name, query_id)
-            ).items():
+            by_run = await _classic(connection, dataset, sides, name, query_id)
+            for run_id, scores in by_run.items():
                 own = scores.of_queries([query_id])
                 low, high = float(own.low[0]), float(own.high[0])
                 bounds = (low, high) if low <= high else None
@@ -260,10 +258,10 @@ async def _classic(
     try:
         named = [(run.name, run) for run in sides]
         loaded = await load_runs(connection, dataset, named, options, query_id)
-        found = {}
-        for run, one in zip(sides, loaded.runs, strict=True):
-            found[run.id] = score_runs([one], [name], loaded.grading)[0][name]
-        return found
+        return {
+            run.id: score_runs([one], [name], loaded.grading)[0][name]
+            for run, one in zip(sides, loaded.runs, strict=True)
+        }
     except InvalidInputError:
         # One query alone can look like a wrong run, as when none of its hits is a candidate.
         scored = await kept_scores(connection, dataset, sides, options, competing=False)

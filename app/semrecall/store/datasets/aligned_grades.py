@@ -61,7 +61,8 @@ async def read(
         if now := stored.get(judge.judge_id):
             stamps = {"stamp": now.stamp, "rewritten": now.rewritten}
             copies.append(judge._asdict() | stamps | {"grades": grades[number].tobytes()})
-    afterwards(connection, partial(_save, where, copies))
+    if copies:
+        afterwards(connection, partial(_save, where, copies))
     return grades
 
 
