@@ -244,14 +244,12 @@ LARGE = "/v1/datasets/10000"
 STORED = {"baseline": "run-0", "run": "run-1"}
 ROWS = {
     "recalls": request("POST", f"{LARGE}/metrics", lambda: {"run": "run-1"}),
-    "recalls-posted": request("POST", f"{LARGE}/metrics", lambda: {"run": found(10_000)}),
     "comparison": request("POST", f"{LARGE}/compare", lambda: STORED),
     "report": request("GET", f"{LARGE}/report"),
     "recalls-command": scoring_command,
     "review-key": served(partial(review_keys, 2500)),
     "review-key-250": served(partial(review_keys, 250)),
     "query-page": request("GET", "/datasets/2500/query?id=7"),
-    "query-page-250": request("GET", "/datasets/250/query?id=7"),
     "dataset-page": request("GET", "/datasets/2500"),
     "plain-metrics": request("POST", "/v1/metrics", plain_metrics),
     "query-page-changed": request("GET", "/datasets/2500/query?id=7", changed=True),
