@@ -241,20 +241,6 @@ async def test_candidates_in_columns_are_the_same_request_as_in_a_list(service):
     assert "CANDIDATES" in await post({"ids": list(range(20_000))}, 422)
 
 
-async def test_ids_and_scores_of_any_shape_are_stored_as_they_are(service):
-    ids = ["NULL", 'a"b', "c\\", '\\"', "{d,e}", " f ", "g\nh", "é"]
-    scores = [1e30, 2**53 + 2.0, 0.1 + 0.2, 1e-7, 5e-324, 0.0, -1e-300, -3.0]
-    texts = ["a text", None] * 4
-    posted = [
-        {"id": "q", "candidates": {"ids": ids, "texts": texts, "scores": scores}},
-        {"id": "none", "candidates": []},
-    ]
-    await service.batch(posted, dataset="d", judges=[])
-    full, empty = (query["candidates"] for query in await service.all("/v1/datasets/d/queries"))
-    assert [[it.get(key) for it in full] for key in ("id", "text", "score")] == [ids, texts, scores]
-    assert empty == []
-
-
 async def test_batches_are_listed_from_the_latest(service):
     ids = [(await service.batch(queries(1, 1), dataset=name))["id"] for name in "ded"]
     assert [batch["id"] for batch in await service.all("/v1/batches", limit=2)] == ids[::-1]

@@ -1,11 +1,11 @@
 """A dataset's candidate lists. A list never changes: a revision retires it and adds another."""
 
 import asyncio
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Text, bindparam, cast, insert
+from sqlalchemy import ARRAY, column, insert, table
 
 from semrecall.core.data.candidates import CandidateList
 from semrecall.core.data.packed import PackedIds
@@ -16,13 +16,10 @@ from semrecall.store.postgres.database import Connection, sql
 from semrecall.store.tables import candidate_lists
 
 _CHUNK = 500
-_LITERALS: dict[str, Callable[[Any], str | None]] = {
-    "doc_ids": arrays.ids_literal,
-    "passage_hashes": arrays.hashes_literal,
-    "scores": arrays.scores_literal,
-}
-_INSERT = insert(candidate_lists).values(
-    {name: cast(bindparam(name, type_=Text), candidate_lists.c[name].type) for name in _LITERALS}
+# With arrays of no stated type, which SQLAlchemy would otherwise convert item by item.
+_LISTS = table(
+    candidate_lists.name,
+    *(column(it.name, None if isinstance(it.type, ARRAY) else it.type) for it in candidate_lists.c),
 )
 
 
@@ -53,12 +50,11 @@ async def put(
     for start in range(0, len(added), _CHUNK):
         values = [
             {name: getattr(ranked, name) for name in CandidateList.__slots__}
-            | {name: literal(getattr(ranked, name)) for name, literal in _LITERALS.items()}
             | {"dataset_id": dataset.id, "added_in": dataset.revision + 1}
             | {"digest": digests[ranked.query_id], "size": len(ranked.doc_ids)}
             for ranked in added[start : start + _CHUNK]
         ]
-        await connection.execute(_INSERT, values)
+        await connection.execute(insert(_LISTS), values)
     return bool(retired or added)
 
 

@@ -1,9 +1,6 @@
-"""Reads and writes array columns whole. The driver takes far longer, an element at a time."""
-
-from collections.abc import Sequence
+"""Reads array columns whole, without an object for each element."""
 
 import numpy as np
-from pydantic_core import to_json
 
 from semrecall.core.data.packed import HASH, NO_TEXT, PackedHashes, PackedScores
 
@@ -28,17 +25,3 @@ def to_scores(sent: bytes | None) -> PackedScores | None:
         return None
     values = np.frombuffer(sent[_HEADER:], _SCORE)["value"]
     return PackedScores(values.astype(np.float64).tobytes(), len(values))
-
-
-def ids_literal(ids: Sequence[str]) -> str:
-    """In Postgres's text form of an array. No id holds a NUL."""
-    escaped = "\0".join(ids).replace("\\", "\\\\").replace('"', '\\"')
-    return '{"' + escaped.replace("\0", '","') + '"}' if ids else "{}"
-
-
-def hashes_literal(hashes: Sequence[bytes | None]) -> str:
-    return "{" + ",".join([f"\\\\x{key.hex()}" if key else "NULL" for key in hashes]) + "}"
-
-
-def scores_literal(scores: Sequence[float] | None) -> str | None:
-    return None if scores is None else "{" + to_json(scores[:]).decode()[1:-1] + "}"
