@@ -31,6 +31,7 @@ class Inputs:
     def __init__(self, count, depth, seed):
         self.count, self.seed, self.name = count, seed, f"of-{seed}"
         self.searches = searches = Searches.draw(count, depth, seed)
+        searches.grades.flat[:4] = range(4)  # even the smallest has every grade
         self.exact = searches.exact_scores, searches.exact
         self.found = searches.found_scores, searches.found
         self.other = searches.found_scores, np.roll(searches.found, 1, axis=1)
