@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from semrecall.store.cache import labels
+from semrecall.store.datasets import aligned_grades
 from tests.harness import queries, query
 
 REVIEW = "/v1/datasets/d/review"
@@ -142,13 +142,13 @@ async def test_pair_that_is_undone_and_given_back_can_be_answered_later(service)
 
 async def test_draws_read_the_labels_again_only_once_they_change(service, monkeypatch):
     await service.batch(asked := queries(4, 10), strategy="on_demand")
-    reads, real = [], labels.read_grades
+    reads, real = [], aligned_grades.read
 
-    def read_grades(connection, judges, lists):
-        reads.extend([1] * (len(lists) > 1 and len(judges)))
-        return real(connection, judges, lists)
+    def read(connection, dataset, revision, judges, lists):
+        reads.extend([1] * len(judges))
+        return real(connection, dataset, revision, judges, lists)
 
-    monkeypatch.setattr(labels, "read_grades", read_grades)
+    monkeypatch.setattr(aligned_grades, "read", read)
     assert {reveal["reason"] for reveal in await review(service, 14)} == {"random"}
     assert len(reads) == 1
     await service.batch(asked)

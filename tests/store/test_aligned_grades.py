@@ -31,7 +31,7 @@ async def test_only_queries_with_gaps_are_read_again(service, monkeypatch):
             assert (await labelled_share(service), scanned) == (share, [*scans])
 
     await service.batch([query("none", []), *queries(4, 2)], strategy="on_demand")
-    await check(0, ["q0", "q1", "q2", "q3"])
+    await check(0)
     await service.batch(queries(2, 2), dataset="other")
     await check(0.5, ["q0", "q1", "q2", "q3"])
     await check(0.5)

@@ -42,8 +42,9 @@ async def read(
     sizes = np.array([len(ranked.doc_ids) for ranked in lists], np.int64)
     grades, behind = np.full((len(judges), sizes.sum()), MISSING, np.int8), []
     for number, judge in enumerate(judges):
-        copy = stored.get(judge.judge_id)
-        if copy and copy.grades is not None and copy.cutoff == judge.cutoff:
+        if (copy := stored.get(judge.judge_id)) is None:
+            continue  # a judge's first label gives it a stamp
+        if copy.grades is not None and copy.cutoff == judge.cutoff:
             grades[number] = np.frombuffer(copy.grades, np.int8)
             if copy.is_current or not (grades[number] == MISSING).any():
                 continue
@@ -58,11 +59,10 @@ async def read(
     copies = []
     for number, judge, own in zip(behind, wanted, found, strict=True):
         grades[number][columns] = own
-        if now := stored.get(judge.judge_id):
-            stamps = {"stamp": now.stamp, "rewritten": now.rewritten}
-            copies.append(judge._asdict() | stamps | {"grades": grades[number].tobytes()})
-    if copies:
-        afterwards(connection, partial(_save, where, copies))
+        now = stored[judge.judge_id]
+        stamps = {"stamp": now.stamp, "rewritten": now.rewritten}
+        copies.append(judge._asdict() | stamps | {"grades": grades[number].tobytes()})
+    afterwards(connection, partial(_save, where, copies))
     return grades
 
 
