@@ -8,8 +8,10 @@ import yaml
 from markdown_it import MarkdownIt
 
 from semrecall.client.upload import prepare
+from semrecall.core.wording import dollars
 from tests.client.common import PASSAGES
 from tests.harness import eventually, judge_table
+from tests.loopback import Reply
 from tests.processes import SEMRECALL
 
 pytest.importorskip("ir_measures", reason="it has no wheel for Linux on ARM")
@@ -54,6 +56,7 @@ def test_markdown_shows_users_text_as_text(cli, offline_folder):
     line = "compare --qrels nist.qrels --baseline exact.run --run **new**.run --queries asked.jsonl"
     page = cli(f"{line} --group-by topic --max-drop 0 --format markdown", 3).stdout
     assert page.startswith("Gate: **worse**, as the change in nDCG@10 is")
+    assert "A gate goes by the mean" in page.partition("\n")[0]
     tokens = MarkdownIt("gfm-like", {"linkify": False}).parse(page)
     parts = [part for token in tokens for part in token.children or ()]
     assert {part.type for part in parts} == {"text", "strong_open", "strong_close"}
@@ -229,3 +232,51 @@ def test_a_run_that_fails_does_not_take_the_baselines_place(cli, folder, served)
     assert found["recall"]["mean"] == -0.5
     history = cli("history --dataset d --measure recall tolerant_recall --measure recall --json")
     assert history.json["measures"] == ["recall", "tolerant_recall"]
+
+
+def test_an_undecided_comparison_shows_bounds_alone_and_why(cli, folder, provider, served):
+    options = f"{PRECISION} --judge-missing --beir . --dataset pool"
+    cli(f"evaluate --run exact.run {options}")
+    provider.respond = lambda call: Reply.error(401, "Incorrect API key")
+    line = f"compare {SIDES} {options}"
+    found = cli(f"{line} --json", 6).json["measures"]["P(rel=2)@3"]
+    assert [found[key] for key in ("mean", "std", "ci95", "p")] == [None] * 4
+    assert (found["outcome"], found["bounds"]) == ("undecided", pytest.approx([-1 / 6, 1 / 3]))
+    shown = cli(f"{line} --max-drop 0.01 --format markdown", 6)
+    gate, verdict, *_ = shown.stdout.split("\n\n")
+    assert "undecided" in gate
+    assert "The judging is paused (bad_key)" in verdict
+    assert "| 0.333 to 0.833 | – | -0.1667 to +0.3333 | – | – |" in shown.stdout
+    assert "Bought 0 labels ($0.00); 6 cached; 3 still missing." in shown.stdout.replace("\\", "")
+    assert "The batch is paused (bad_key)" in shown.stderr
+    listed = cli("batches").stdout
+    assert "paused (bad_key)" in listed.splitlines()[2]
+    assert listed.count("done") == 1
+
+
+def test_a_pause_at_the_cap_says_what_the_rest_costs(cli, served):
+    line = "judge exact.run --beir . --dataset d"
+    cost = cli(f"{line} --depth 1 --json").json["cost_usd"] / 2
+    batch = cli(f"{line} --max-cost-usd 0 --json", 6).json
+    cap = cost
+    while not batch["labels"]["judged"]:
+        cap += cost
+        batch = (paused := cli(f"resume {batch['id']} --max-cost-usd {cap} --json", 6)).json
+    pending = batch["labels"]["pending"]
+    assert f"should cost {dollars(pending * cost)}, or {dollars(4 * cost)} in all" in paused.stderr
+    assert "paused (cost_cap)" in paused.stderr
+
+
+def test_a_cap_that_cannot_hold_stores_nothing_and_allows_a_dry_run(cli, folder, provider, serve):
+    (folder / "semrecall.toml").write_text(judge_table("a", provider.url))
+    server = f"--url {serve()}"
+    for command in (
+        f"compare {SIDES} --judge-missing --dataset pool",
+        "metrics --truth exact.run --run found.run --judge-missing",
+        "judge exact.run",
+    ):
+        line = f"{command} --beir . --max-cost-usd 5 {server}"
+        assert "A real run would be refused" in cli(f"{line} --dry-run").stdout
+        assert "price of judge 'a' is unknown" in cli(line, 2).stderr
+        assert cli(f"datasets --json {server}").json["items"] == []
+    assert provider.calls == []

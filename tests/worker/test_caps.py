@@ -163,12 +163,12 @@ async def test_dollar_cap_that_cannot_hold_is_refused_before_any_call(start, pro
     missing = {"run": {"q0": ["d0"]}, "judge_missing": True}
     for path, body in (
         ("/v1/batches", {"queries": queries(1, 3)}),
-        ("/v1/batches", {"queries": queries(1, 3), "dry_run": True}),
         ("/v1/judge", {"query": "q", "candidates": ["p"]}),
         ("/v1/datasets/lazy/metrics", missing | {"k": 3}),
     ):
         for dollars in 0, 50:
             assert "`prices`" in await api.post(path, body | {"max_cost_usd": dollars}, 422)
+    assert "`prices`" in (await api.batch(queries(1, 3), dry_run=True, max_cost_usd=5))["refusal"]
     assert (provider.calls, await api.rows("batches")) == ([], 1)
 
     both = await api.batch(queries(1, 3), 202, max_cost_usd=0, max_calls=2)

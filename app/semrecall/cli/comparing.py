@@ -1,7 +1,7 @@
 """The `compare` and `evaluate` commands."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -224,6 +224,10 @@ def compare(
     if measuring.buying.dry_run:
         return show(found, as_json or format == "json")
     gate = gate_of(found)
+    could_be_chance = any("not distinguishable" in one.verdict for one in found)
+    if gate is not None and gate.outcome == "worse" and could_be_chance:
+        why = "A gate goes by the mean on these queries, even if the difference could be chance"
+        gate = replace(gate, reason=f"{gate.reason}. {why}")
     _show_comparisons(found, "json" if as_json else format, gate)
     return finish(found[0], gate, service)
 
@@ -248,6 +252,7 @@ def _show_comparisons(found: Any, format: str | None, gate: "Gate | None") -> No
     if format == "markdown":
         from semrecall.render.markdown import as_literal, to_markdown
 
+        found[:] = (replace(one, verdict=reword(one.verdict, "cli")) for one in found)
         for one in found:
             one.notes[:] = (reword(note, "cli") for note in one.notes)
         if gate is not None:

@@ -296,7 +296,12 @@ def score_on_dataset(
                 check_panel(summary := client.dataset(name), client.judges)
                 files.kind = files.kind or summary.score_kind
         found = found or list(map(files.run, runs))
-        result = score(client, name, found)
+        try:
+            result = score(client, name, found)
+        except InvalidInputError:
+            if scoring.truth:
+                client.delete_dataset(str(name))
+            raise
         if buying.dry_run and scoring.truth:
             client.delete_dataset(str(name))
         if saving.save_as and keeps(result):

@@ -77,6 +77,9 @@ class Service:
         """Exits unless the batch is done, or on its way at a server."""
         if batch is None or batch.status == "done":
             return
+        from semrecall.core.wording import counted, dollars
+        from semrecall.render.batches import status_of
+
         ids = getattr(batch, "ids", [batch.id])
         if not batch.at_rest:
             self._left_open(ids, on_server=True)
@@ -93,7 +96,14 @@ class Service:
             say(f"Failed labels: {batch.labels.failed:,}")
             say(*(f"  {it.labels:,} from {it.judge}, {it.error}: {it.detail}" for it in failures))
         if batch.status == "paused":
-            say(f"The batch is paused. To go on: {resume}")
+            if rest := batch.to_finish:
+                say(
+                    f"At the rate so far, the {counted(batch.labels.pending, 'pending label')} "
+                    f"should cost {dollars(rest)}, or {dollars(batch.committed_usd + rest)} in all."
+                    + " Set the cap above that."
+                    * ("cost_cap" in codes)
+                )
+            say(f"The batch is {status_of(batch)}. To go on: {resume}")
         elif any(it.retry_helps for it in failures):
             say(f"To retry only the failed labels: {resume}")
         elif failures:

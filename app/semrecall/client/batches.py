@@ -82,6 +82,15 @@ class Batches:
                 self._warn_of_replaced(Batch.of(sent))
         return sent
 
+    async def check(self, upload: "Upload") -> None:
+        """Refuses what `submit` would, and stores nothing."""
+
+        async def send(part: Sequence[Item], _: object) -> None:
+            body = body_of(upload.settings, "queries", part) + _ROOM
+            await self.connection.wire.send("POST", "/v1/batches/check", body)
+
+        await self.connection.splitter.send(upload.items(), send)
+
     def _warn_of_replaced(self, found: Batch | BatchEstimate) -> None:
         if found.replaced:
             self.connection.warn(describe_replaced(found))
@@ -94,6 +103,8 @@ class Batches:
         return total_estimate(await self.connection.splitter.send(upload.items(), send))
 
     def announce(self, found: BatchEstimate) -> None:
+        if found.refusal:
+            raise InvalidInputError(found.refusal)
         display = self.connection.display
         lines = [f"Panel: {', '.join(found.panel) or 'empty'}", *found.notes]
         # One command may buy in many rounds.
@@ -101,14 +112,11 @@ class Batches:
             display.say(line)
         self._introduction = lines
         if found.calls:
-            most = (
-                f" in the first round, and at most {spending(m)} in all"
-                if (m := found.at_most)
-                else ""
-            )
+            most = found.at_most or found
+            rounds = f" That is the first round. All rounds: at most {spending(most)}."
             display.say(
-                f"Estimate: {spending(found)}{most}; {counted(found.labels.cached, 'label')} "
-                f"cached. It pauses at {describe_caps(found)}."
+                f"Estimate: {spending(found)}; {counted(found.labels.cached, 'label')} cached."
+                f"{rounds * (most.calls > found.calls)} It pauses at {describe_caps(found)}."
             )
 
     async def ids(self, given: BatchIds) -> list[UUID]:

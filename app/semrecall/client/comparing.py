@@ -37,6 +37,7 @@ from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.inputs.runs import RunLike, to_run
 from semrecall.inputs.values import QueryIds, by_query, is_path
 from semrecall.inputs.weights import to_weights
+from semrecall.render.batches import why_missing
 from semrecall.schemas.batches import BatchEstimate
 from semrecall.schemas.datasets import DatasetSummary
 from semrecall.schemas.metrics import NO_TEXT, DatasetComparison, DatasetMeasures
@@ -84,7 +85,11 @@ class Scorer:
             result = parse(DatasetComparison, item)
             request.add_notes(result.notes, ["0", str(number)])
             result.notes.extend([bought_note(batch)] if batch else [])
-            results.append(replace(result, batch=batch or result.batch))
+            bought = batch or result.batch
+            is_open = any(one.outcome == "undecided" for one in result.all_measures().values())
+            if is_open and bought and (cause := why_missing(bought)):
+                result = replace(result, verdict=f"{result.verdict} {cause}")
+            results.append(replace(result, batch=bought))
         return results
 
     async def evaluate(
@@ -172,6 +177,9 @@ class Scorer:
             elif dry_run:
                 return upload
             else:
+                # The request that buys would refuse such a cap only once the hits are stored.
+                if "max_cost_usd" in body and "max_calls" not in body:
+                    await self.batches.check(upload)
                 upload.settings["strategy"] = "on_demand"
                 stored = (await self.batches.submit(upload, uuid4().hex))[-1]
                 name, body["pool_revision"] = stored.dataset, stored.revision

@@ -19,10 +19,11 @@ from semrecall.core.data.run import Run, check_rows_cover
 from semrecall.core.data.scores import ScoreKind
 from semrecall.core.errors import InvalidInputError, NotFoundError
 from semrecall.core.recall.tolerant import Tolerance
-from semrecall.core.wording import dollars
+from semrecall.core.wording import counted, dollars
 from semrecall.inputs.runs import RunLike, to_run
 from semrecall.inputs.values import QueryIds
 from semrecall.inputs.weights import WeightsLike, to_weights
+from semrecall.render.batches import status_of
 from semrecall.schemas.batches import BatchEstimate
 from semrecall.schemas.metrics import BoughtMetrics, DatasetMetrics
 
@@ -205,11 +206,12 @@ def _order_alone(run: Run) -> Run:
 
 
 def bought_note(batch: Batch) -> str:
-    note = (
-        f"Bought {batch.labels.judged:,} of {batch.labels.total:,} labels "
-        f"({dollars(batch.cost_usd)})."
-    )
+    labels = batch.labels
+    rest = {"cached": labels.cached, "still missing": labels.pending + labels.failed}
+    rest["not needed"] = labels.skipped if batch.status == "done" else 0
+    note = f"Bought {counted(labels.judged, 'label')} ({dollars(batch.cost_usd)})"
+    note += "".join(f"; {number:,} {what}" for what, number in rest.items() if number) + "."
     if batch.status != "done":
         cause = batch.reason or f"{batch.labels.failed:,} labels failed."
-        note += f" Batch {batch.id} is {batch.status}: {cause}"
+        note += f" Batch {batch.id} is {status_of(batch)}: {cause}"
     return note

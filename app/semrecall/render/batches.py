@@ -35,6 +35,23 @@ def _batch_cost(found: Batch) -> Cell:
     return _cost(found.cost_usd, *found.judges.values())
 
 
+def status_of(found: Batch) -> str:
+    """With the codes of its pauses, by which the manual lists what to do."""
+    codes = dict.fromkeys(judge.pause_code for judge in found.judges.values() if judge.pause_code)
+    return f"{found.status} ({', '.join(codes)})" if codes else found.status
+
+
+def why_missing(found: Batch) -> str | None:
+    """The cause alone, without the advice."""
+    if found.reason:
+        cause = found.reason.partition(". ")[0].removesuffix(".")
+        return f"The judging is {status_of(found)}: {cause}."
+    if found.labels.failed:
+        codes = ", ".join(dict.fromkeys(it.error for it in found.failures or ()))
+        return f"{counted(found.labels.failed, 'label')} failed{f' ({codes})' * bool(codes)}."
+    return "The judging was cancelled." if found.status == "cancelled" else None
+
+
 def batch_table(found: Batch) -> Table:
     counted = "total cached judged failed pending skipped"
     rows = [[name, *counts(j, counted), _cost(j.cost_usd, j)] for name, j in found.judges.items()]
@@ -43,7 +60,7 @@ def batch_table(found: Batch) -> Table:
     split = f" (the first of {len(found.ids)} parts)" if len(found.ids) > 1 else ""
     notes = {name: judge.paused or judge.held_back for name, judge in found.judges.items()}
     return Table(
-        f"Batch {found.id}{split} of dataset {found.dataset}: {found.status}",
+        f"Batch {found.id}{split} of dataset {found.dataset}: {status_of(found)}",
         ["Judge", *counted.title().split(), "Cost"],
         rows,
         [f"{name}: {note}" for name, note in notes.items() if note]
@@ -56,7 +73,10 @@ def batch_table(found: Batch) -> Table:
 
 def estimate_table(found: BatchEstimate) -> Table:
     counted = "total cached calls input_tokens output_tokens"
-    notes = [f"In all: {spending(found)}. It pauses at {describe_caps(found)}."]
+    limit = f"It pauses at {describe_caps(found)}."
+    if found.refusal:
+        limit = f"A real run would be refused, as {reword(found.refusal, 'python')}."
+    notes = [f"In all: {spending(found)}. {limit}"]
     if found.labels.skipped and not found.at_most:
         notes.append(
             "Labels not bought, as their text is empty or they are bought only on demand: "
@@ -65,7 +85,7 @@ def estimate_table(found: BatchEstimate) -> Table:
     notes += (reword(note, "python") for note in found.notes)
     if found.replaced:
         notes.append(describe_replaced(found))
-    if found.at_most:
+    if found.at_most and found.at_most.calls > found.calls:
         notes.append(
             "Labels are bought in rounds, and that is the first. All rounds together: at most "
             f"{spending(found.at_most)}."
@@ -80,16 +100,20 @@ def estimate_table(found: BatchEstimate) -> Table:
 
 def batches_table(found: Sequence[Batch]) -> Table:
     counted = "judged failed pending"
+    # Each comparison stores its texts by such a batch, which would bury those that buy.
+    shown = [b for b in found if (b.strategy, b.status) != ("on_demand", "done")] or found
+    hidden = len(found) - len(shown)
+    notes = [f"Batches that only stored texts, which are left out: {hidden:,}."] if hidden else []
     rows = [
         [
             str(b.id),
             b.dataset or "",
-            b.status,
+            status_of(b),
             local_time(b.created_at),
             *counts(b.labels, counted),
             _batch_cost(b),
         ]
-        for b in found
+        for b in shown
     ]
     header = ["Batch", "Dataset", "Status", "Created", *counted.title().split(), "Cost"]
-    return Table("", header, rows, text_columns=range(4))
+    return Table("", header, rows, notes, text_columns=range(4))

@@ -8,6 +8,7 @@ from semrecall.core.bootstrap import Interval
 from semrecall.core.compare.measure_names import classic_among
 from semrecall.core.compare.results import Comparison, Difference, QueryDifference
 from semrecall.core.compare.verdicts import p_text
+from semrecall.core.recall.estimates import WIDEST_BOUNDS
 from semrecall.core.wording import percent
 from semrecall.render.table import NO_TAG, ROWS, Cell, Null, Table, first_of, number, settings, span
 
@@ -72,11 +73,11 @@ def _main(compared: Sequence[Comparison], names: Sequence[str]) -> Table:
         above = None
         for one in compared:
             found = one.all_measures()[name]
-            old = _mean(found.baseline, found.baseline_bounds, found.baseline_reason)
+            old = _mean(found, found.baseline, found.baseline_bounds, found.baseline_reason)
             baseline = side(one.baseline_name, old, [""] * len(_TESTED), found.baseline_judged)
             # Runs of other revisions can share other queries with the baseline.
             rows += [[_title(name), *baseline]] * (baseline != above)
-            new, above = _mean(found.run, found.run_bounds, found.run_reason), baseline
+            new, above = _mean(found, found.run, found.run_bounds, found.run_reason), baseline
             rows.append([_title(name), *side(one.run_name, new, _tested(found), found.run_judged)])
     notes = [
         f"{_title(name)} is left out: {found.reason}."
@@ -101,8 +102,10 @@ def _main(compared: Sequence[Comparison], names: Sequence[str]) -> Table:
     return _without_blanks(Table(f"Against {first.baseline_name}: {scope}", header, rows, notes), 2)
 
 
-def _mean(mean: float | None, bounds: Interval | None, reason: str | None) -> Cell:
-    return span(bounds, reason) if mean is None else f"{mean:.4f}"
+def _mean(of: Difference, mean: float | None, bounds: Interval | None, reason: str | None) -> Cell:
+    # A reader would subtract two means, and so get the difference that is withheld.
+    is_open = of.mean is None and bounds and bounds[1] - bounds[0] > WIDEST_BOUNDS
+    return span(bounds, reason) if mean is None or is_open else f"{mean:.4f}"
 
 
 def _tested(found: Difference) -> list[Cell]:

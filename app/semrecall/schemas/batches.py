@@ -201,6 +201,16 @@ class Batch(Result):
         waiting = any(judge.resumes_by_itself for judge in self.judges.values())
         return self.ended or (self.status == "paused" and not waiting)
 
+    @property
+    def to_finish(self) -> float | None:
+        """What the pending labels cost at each judge's rate so far, if all have one."""
+        total = 0.0
+        for judge in (judge for judge in self.judges.values() if judge.pending):
+            if judge.cost_usd is None or not judge.judged:
+                return None
+            total += judge.pending * judge.cost_usd / (judge.judged + judge.failed)
+        return total
+
 
 @dataclass(frozen=True)
 class JudgeEstimate(Spending, LabelCounts):
@@ -224,6 +234,8 @@ class BatchEstimate(Result, Spending):
     panel: list[str] = field(default_factory=list)
     """The dataset's panel after the batch, which may have more than the batch's `judges`."""
     notes: list[str] = field(default_factory=list)
+    refusal: str | None = None
+    """Why the same request would be refused for its caps, if it were no dry run."""
 
 
 def describe_caps(batch: Batch | BatchEstimate) -> str:

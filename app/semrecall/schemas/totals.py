@@ -30,7 +30,8 @@ def total_batch(parts: Sequence[_Batch]) -> _Batch:
 
 def total_estimate(parts: Sequence[BatchEstimate]) -> BatchEstimate:
     sums = _sums(parts, "labels", "replaced", *(field.name for field in fields(Spending)))
-    return replace(parts[0], judges=_by_judge(parts), **sums)
+    refusal = next((part.refusal for part in parts if part.refusal), None)
+    return replace(parts[0], judges=_by_judge(parts), refusal=refusal, **sums)
 
 
 def total(parts: Sequence[_T]) -> _T:

@@ -94,7 +94,7 @@ def compared(known, old, new, measure):
 def test_a_query_without_any_label_yet_is_within_the_bounds_of_the_mean():
     old, new = {"a": ["x"], "b": ["y"]}, {"a": ["x"], "b": ["z"]}
     found = compared({"a": {"x": 1}, "b": {}}, old, new, "P@1")
-    assert (found.mean, found.bounds, found.run_bounds) == (0, (-0.5, 0.5), (0.5, 1))
+    assert (found.mean, found.bounds, found.run_bounds) == (None, (-0.5, 0.5), (0.5, 1))
     assert (found.better, found.worse, found.undecided_queries) == (None, None, 1)
 
 
@@ -113,4 +113,4 @@ def test_a_verdict_that_is_not_undecided_stands_however_the_labels_turn_out():
         for a, c in product([0, 2], repeat=2) if outcome != "undecided" else ():
             world = known | {"0": known["0"] | {"a": a}, "1": known["1"] | {"c": c}}
             assert compared(world, old, new, "nDCG@2").outcome == outcome
-    assert seen == {"better", "undecided", "not_distinguishable"}
+    assert seen == {"better", "undecided"}

@@ -89,7 +89,15 @@ def test_a_rule_may_be_spelt_loosely():
     assert parse_limit("Tolerant-Recall = .9") == Limit("tolerant_recall", 0.9)
 
 
-@pytest.mark.parametrize("rule", ["ndcg=0.5", "recall=95", "recall=nan", "recall", "recall=-0.1"])
+@pytest.mark.parametrize("rule", ["ndcg=0.5", "recall=950", "recall=nan", "recall", "recall=-0.1"])
 def test_a_bad_rule_is_refused(rule):
     with pytest.raises(InvalidInputError, match="NAME=NUMBER"):
+        parse_limit(rule)
+
+
+@pytest.mark.parametrize(
+    ("rule", "meant"), [("1%", "0.01"), (5, "0.05"), ("nDCG@10=0.5 %", "nDCG@10=0.005")]
+)
+def test_a_percentage_is_refused_with_the_fraction_to_write(rule, meant):
+    with pytest.raises(InvalidInputError, match=f"write {meant}$"):
         parse_limit(rule)

@@ -6,6 +6,7 @@ if 2 of 200 queries lose all their semantic neighbors, the interval still reache
 when the whole interval does would leave a small query set undecided.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -69,6 +70,13 @@ def parse_limit(rule: Rule) -> Limit:
         return rule
     name, _, number = map(measure_name, str(rule).rpartition("="))
     cause = ""
+    if re.fullmatch(r"\d+\.?\d*\s*%?|\.\d+\s*%", number) and not name.startswith("Num"):
+        size = float(number.removesuffix("%"))
+        if size <= 100 and (size > 1 or "%" in number):
+            raise InvalidInputError(
+                f"the rule {rule!r} needs a fraction from 0 to 1. For {size:g} points out of 100, "
+                f"write {name}{'=' * bool(name)}{size / 100:g}"
+            )
     with suppress(ValueError):
         if 0 <= (value := float(number)) <= 1 or (name.startswith("Num") and 0 <= value < inf):
             try:
@@ -78,8 +86,8 @@ def parse_limit(rule: Rule) -> Limit:
             except InvalidInputError as error:
                 cause = f": {error}"
     raise InvalidInputError(
-        f"the rule {rule!r} must be NAME=NUMBER, with a fraction from 0 to 1 and one of "
-        f"{', '.join(RECALLS)} or a classic measure{cause or ', such as nDCG@10'}"
+        f"the rule {rule!r} must be NUMBER or NAME=NUMBER, with a fraction from 0 to 1 and one "
+        f"of {', '.join(RECALLS)} or a classic measure{cause or ', such as nDCG@10'}"
     )
 
 

@@ -94,7 +94,8 @@ class ClassicMeasures:
         self._other_ranks: dict[tuple[int, int], tuple[Ints, Ints]] = {}
         if qrels.undecided:
             self.notes.append(
-                f"Candidates with no grade yet, which count as not relevant: {qrels.undecided:,}."
+                "Candidates with no grade yet, which count as not relevant and may be other runs' "
+                f"hits: {qrels.undecided:,}."
             )
         self.notes += generated_notes(self.query_ids)
 

@@ -36,7 +36,9 @@ class Difference(Estimate):
     """`mean`, `std` and `ci95` are of run minus baseline, query by query. Negative is worse."""
 
     bounds: Interval | None
-    """The lowest and highest mean difference that the missing labels could lead to."""
+    """The lowest and highest mean difference that the missing labels could lead to. `mean` is None
+    until they are within 0.005.
+    """
     baseline: float | None
     """The baseline's own mean."""
     run: float | None
@@ -54,7 +56,9 @@ class Difference(Estimate):
     undecided_queries: int
     """How many queries missing labels could still make better or worse."""
     p: float | None
-    """How often equally good systems would differ this much, corrected for the number of runs."""
+    """How often equally good systems would differ this much, corrected for the number of runs.
+    None while the outcome is `undecided`.
+    """
     outcome: Outcome | None
     """`better` or `worse` if `p` is at most 0.05; `undecided` if missing labels could change it."""
     unjudged_could_overturn: bool

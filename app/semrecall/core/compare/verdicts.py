@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 
 from semrecall.core.arrays import Bools, Ints
-from semrecall.core.bootstrap import Interval
+from semrecall.core.bootstrap import MEAN_ROUNDING, Interval
 from semrecall.core.compare.measures import judged_share
 from semrecall.core.compare.results import Difference, Outcome
 from semrecall.core.compare.scores import PValues, Scores
 from semrecall.core.compare.significance import ALPHA, holm
 from semrecall.core.data.pairs import ABSENT, positions
+from semrecall.core.recall.estimates import WIDEST_BOUNDS
 from semrecall.core.weights import Weights
 
 BEATEN_TRUTH = (
@@ -64,6 +65,9 @@ def differences(family: Sequence[Mapping[str, Paired]]) -> list[dict[str, Differ
 def _difference(paired: Paired, p: PValues) -> Difference:
     change, old, new = paired.change, paired.baseline.estimate(), paired.run.estimate()
     mean, bounds = change.estimate(), change.bounds()
+    # What the labels so far give can be far from the answer, even in its sign.
+    if mean.mean is not None and bounds and bounds[1] - bounds[0] > WIDEST_BOUNDS + MEAN_ROUNDING:
+        mean = replace(mean, mean=None, std=None, ci95=None, reason="labels are missing")
     is_open = p.least <= ALPHA < p.most
     outcome: Outcome | None = "not_distinguishable"
     if bounds is None:
@@ -82,8 +86,6 @@ def _difference(paired: Paired, p: PValues) -> Difference:
         return int(sure.sum()) if sure.any() or (counts.any() and not possibly.any()) else None
 
     shown = p.found if mean.mean is not None else p.most if p.most <= ALPHA else None
-    # The test of the queries that happen to have labels so far says little about the rest.
-    is_partial = outcome == "undecided" and (~counts & ~np.isnan(change.low)).any()
     judged = [None] * 2 if paired.hits_judged is None else [*map(judged_share, paired.hits_judged)]
     return Difference(
         **vars(mean),
@@ -99,7 +101,7 @@ def _difference(paired: Paired, p: PValues) -> Difference:
         better=surely(better, may_gain),
         worse=surely(worse, may_lose),
         undecided_queries=int((may_gain | may_lose).sum()),
-        p=None if is_partial else shown,
+        p=None if outcome == "undecided" else shown,
         outcome=outcome,
         unjudged_could_overturn=is_open and paired.if_judged is not None,
         caveat=paired.caveat,

@@ -24,10 +24,16 @@ def in_dollars_alone(request: BaseModel) -> bool:
     return stated.keys() == {"max_cost_usd"}
 
 
-def check(request: BaseModel, unpriced: Iterable[str]) -> None:
-    """Refuse a stated cap in dollars that would not hold these judges, which have pairs to buy."""
+def refusal(request: BaseModel, unpriced: Iterable[str]) -> str | None:
+    """Of a stated cap in dollars that would not hold these judges, which have pairs to buy."""
     if in_dollars_alone(request) and (name := next(iter(unpriced), None)):
-        raise InvalidInputError(
+        return (
             f"the price of judge {name!r} is unknown, so `max_cost_usd` cannot limit what it "
             f"spends. Set the judge's `prices` in the configuration, or give `max_calls` too"
         )
+    return None
+
+
+def check(request: BaseModel, unpriced: Iterable[str]) -> None:
+    if why := refusal(request, unpriced):
+        raise InvalidInputError(why)

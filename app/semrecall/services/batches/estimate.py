@@ -86,7 +86,6 @@ async def price(
             cap="max_cost_usd" if prices.is_known(judge) else "max_calls",
         )
         total += usage
-    caps.check(request, (name for name, it in by_judge.items() if it.cost_usd is None))
     return BatchEstimate(
         **asdict(total),
         dataset=dataset,
@@ -95,6 +94,7 @@ async def price(
         panel=[*by_judge],
         max_cost_usd=request.max_cost_usd,
         max_calls=request.max_calls,
+        refusal=caps.refusal(request, (n for n, it in by_judge.items() if it.cost_usd is None)),
     )
 
 

@@ -173,7 +173,8 @@ def _check(
     for member, missing in zip(loaded.labelled.raters.judges, plan.missing, strict=True):
         if missing:
             panels.configured_as(context.config, member, name)
-            caps.check(request, [] if caps.is_priced(context.config, member) else [member.name])
+            if not (request.dry_run or caps.is_priced(context.config, member)):
+                caps.check(request, [member.name])
 
 
 def _first_counts(
@@ -294,4 +295,4 @@ async def _estimate(
             )
     least, most = estimates
     at_most = Spending(most.calls, most.input_tokens, most.output_tokens, most.cost_usd)
-    return replace(least, at_most=at_most)
+    return replace(least, at_most=at_most, refusal=most.refusal)

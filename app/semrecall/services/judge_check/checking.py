@@ -98,7 +98,7 @@ async def check_judges(
     check = await _prepare(context, request)
     if request.dry_run or not request.batch_ids:
         # Also refuses a cap that could not hold, before anything is bought.
-        found = await check.estimate()
+        found = await check.estimate(request.dry_run)
         if request.dry_run:
             return found
     return await check.advance(deadline)
@@ -170,13 +170,15 @@ class _Check:
         self._stages += [it for probe, it in probes.PASSES.items() if probe in request.probes]
         self._made: list[tuple[_Pass, Batch]] = []
 
-    async def estimate(self) -> CheckEstimate:
+    async def estimate(self, dry_run: bool) -> CheckEstimate:
         total, counted = Usage(), set[frozenset[LabelKey]]()
         for one in (it for stage in self._stages for it in self._passes(stage)):
             # Candidates that differ only in their threshold share their labels.
             if (keys := frozenset(one.keys.values())) not in counted:
                 counted.add(keys)
                 found = await estimate(one.context, one.request(self._caps))
+                if found.refusal and not dry_run:
+                    raise InvalidInputError(found.refusal)
                 total += Usage(found.calls, found.input_tokens, found.output_tokens, found.cost_usd)
         return CheckEstimate(**asdict(total), pairs=len(self._pairs), judges=[*self._candidates])
 

@@ -41,16 +41,6 @@ class Submission:
         )
         return not self.batch.ended and any(stuck)
 
-    @property
-    def to_finish(self) -> float | None:
-        """What the pending labels cost at each judge's rate so far, if all have one."""
-        total = 0.0
-        for judge in (judge for judge in self.batch.judges.values() if judge.pending):
-            if judge.cost_usd is None or not judge.judged:
-                return None
-            total += judge.pending * judge.cost_usd / (judge.judged + judge.failed)
-        return total
-
 
 @dataclass(frozen=True)
 class HomeView:

@@ -14,6 +14,7 @@ from semrecall.client.blocking import Client
 from semrecall.core.arrays import Bools, Floats
 from semrecall.core.data.ids import EMPTY
 from semrecall.core.data.run import Run
+from semrecall.core.errors import InvalidInputError
 from semrecall.core.recall.sampling import (
     Sampled,
     Sampling,
@@ -25,6 +26,7 @@ from semrecall.core.recall.sampling import (
 from semrecall.core.tuning import forecast
 from semrecall.core.tuning.picking import NO_PICK, RECALL, SEMANTIC, frontier
 from semrecall.core.wording import counted, dollars
+from semrecall.render.batches import status_of
 from semrecall.schemas.batches import Batch, Caps
 from semrecall.tuning.indexes.base import Key, RankedArrays, Truth, key_of
 from semrecall.tuning.study.labels import Labels, from_dataset
@@ -57,12 +59,14 @@ class Buyer:
 
     def check(self) -> None:
         """Fails now, and not after the search, if a text or a judge is lacking."""
-        self._client.estimate_missing(
+        found = self._client.estimate_missing(
             self._dataset,
             self._run(self._truth.top.ids != EMPTY),
             k=self._truth.k,
             **self._caps.for_request(),
         )
+        if found.refusal:
+            raise InvalidInputError(found.refusal)
 
     def settle(self, table: TrialTable, refine: Callable[[], None]) -> None:
         """`refine` tries the settings that could undercut the table's picks."""
@@ -108,8 +112,8 @@ class Buyer:
             )
         if batch := self.stopped:
             notes.append(
-                f"Batch {batch.id} is {batch.status}, so cheaper settings than those shown may "
-                f"keep the Semantic Recall.{f' {batch.reason}' if batch.reason else ''}"
+                f"Batch {batch.id} is {status_of(batch)}, so cheaper settings than those shown "
+                f"may keep the Semantic Recall.{f' {batch.reason}' if batch.reason else ''}"
             )
         return notes
 

@@ -7,6 +7,7 @@ benchmarks/tuning.py checks that on queries that the search never saw.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
@@ -194,7 +195,8 @@ def run_study(
     if dataset:
         result.notes.append(
             f"{len(settings)} runs are stored in dataset {dataset}. `semrecall serve` plots their "
-            "quality against their cost, and `semrecall report` writes that to a file."
+            f"quality against their cost at /datasets/{quote(dataset, safe='')}"
+            f"?target={plan.target:g}, and `semrecall report` writes that to a file."
         )
     stopped = buyer.stopped if buyer else None
     if journal is not None and not stopped:
