@@ -119,12 +119,14 @@ async def test_slow_call_is_not_taken_over_even_while_its_worker_stops(
     assert len(provider.calls) == 2
 
 
-@pytest.mark.parametrize(("concurrency", "window"), [(64, 40), (512, 128)])
-def test_a_high_concurrency_widens_the_window_sooner_but_not_before_an_answer(concurrency, window):
+@pytest.mark.parametrize(
+    ("concurrency", "workers", "window"), [(64, 1, 40), (512, 1, 128), (512, 2, 20)]
+)
+def test_first_answer_widens_a_lone_workers_window_by_its_concurrency(concurrency, workers, window):
     breaker = CircuitBreaker(concurrency)
-    assert breaker.window(1) == FIRST_CALLS
+    assert breaker.window(workers) == FIRST_CALLS
     breaker.saw(Grade(1, "m", Usage()), 0)
-    assert breaker.window(1) == window
+    assert breaker.window(workers) == window
 
 
 def test_answers_that_took_minutes_still_widen_the_window():

@@ -12,7 +12,7 @@ from semrecall.judges.retry import is_fault
 FIRST_CALLS = 5
 """In flight until the judge has answered: all that a bad key or an unknown model gets to see."""
 _ONCE_ANSWERED = 40
-"""Over all workers; or a quarter of the judge's concurrency, as who sets it high expects room."""
+"""Over all workers. A lone one takes a quarter of the judge's concurrency, if that is more."""
 _LOW_LIMITS_END = 160
 """Below this it grows slowly, as a burst past a low rate limit would be mostly rejections."""
 FUTILE_IN_A_ROW = 500
@@ -25,7 +25,7 @@ _FORGET_AFTER = 300.0
 
 class CircuitBreaker:
     def __init__(self, concurrency: int = 0) -> None:
-        self._once_answered = max(_ONCE_ANSWERED, concurrency // 4)
+        self._once_answered_alone = max(_ONCE_ANSWERED, concurrency // 4)
         self._window = FIRST_CALLS
         self._trusted = False
         self._futile = 0
@@ -51,7 +51,9 @@ class CircuitBreaker:
             return 1
         if not self._trusted:
             return FIRST_CALLS
-        self._window = max(self._window, self._once_answered // workers)
+        # Several each run into a low rate limit by themselves, so they start lower.
+        least = self._once_answered_alone if workers == 1 else _ONCE_ANSWERED // workers
+        self._window = max(self._window, least)
         return self._window
 
     def distrust(self) -> None:
