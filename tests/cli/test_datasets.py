@@ -149,3 +149,11 @@ def test_the_client_logs_why_a_batch_paused_and_a_command_says_it_once(cli, capl
     with semrecall.Client() as client:
         batch = client.judge(EXACT, QUESTIONS, PASSAGES, max_cost_usd=0)
     assert f"is paused. {batch.reason}" in caplog.text
+
+
+def test_a_command_speaks_only_of_the_keys_that_it_needs(cli, folder, provider, caplog):
+    with (folder / "semrecall.toml").open("a") as toml:
+        toml.write(judge_table("b", provider.url, PRICED, 'api_key_env = "UNSET_KEY_OF_B"'))
+    line = "judge exact.run --beir . --judge"
+    assert "UNSET_KEY_OF_B" not in cli(f"{line} a").output + caplog.text
+    assert "UNSET_KEY_OF_B" in cli(f"{line} b", 6).output

@@ -89,7 +89,9 @@ def test_scores_overrule_a_trec_runs_ranks_but_not_a_tables(save):
     table = read_rankings(save("run.csv", "qid,docid,rank,score\nq,a,1,2\nq,b,2,3\nq,c,3,1\n"))
     assert trec.rankings()["q"].ids == ["b", "a", "c"]
     assert table.rankings()["q"].ids == ["a", "b", "c"]
-    assert "order in 1 of 1" in trec.notes[0]
+    assert "order in 1 of 1 queries, from rank 1 on" in trec.notes[0]
+    tied = "p 0 a 1 2 t\nq 0 z 1 3 t\nq 0 a 2 1 t\nq 0 b 3 1 t\n"
+    assert "1 of 2 queries, from rank 2 on" in read_rankings(save("tied", tied)).notes[0]
 
 
 @pytest.mark.parametrize(

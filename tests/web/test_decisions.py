@@ -112,6 +112,7 @@ async def test_dataset_opens_on_the_pick_among_all_of_thirty_runs(tab, site):
     await expect(tab.locator("#answer .value")).to_have_text("run-2")
     await expect(tab.locator("#answer")).to_be_in_viewport()
     await expect(tab.locator("#answer")).to_contain_text("The pick by Recall run-20")
+    await expect(tab.locator("#answer")).to_contain_text("30 stored runs for a target of 0.95")
     names = [f"run-{n}" for n in range(30)]
     assert await tab.locator("#runs tbody th bdi").all_inner_texts() == names
     hints = await tab.locator("#frontier .dots title").all_text_contents()

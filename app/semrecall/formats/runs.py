@@ -191,9 +191,12 @@ def order(
     moves = by_score(run)
     hits = moves[~run.empty[moves]]
     if moved := len(np.unique(run.pairs.queries[hits[1:][hits[1:] < hits[:-1]]])):
+        places = np.sort(hits)[np.sort(hits) != hits]
+        first = (places - offsets[run.pairs.queries[places]]).min() + 1
         note = (
             f"{name}: the ranks differ from trec_eval's order in {moved} of {len(offsets) - 1} "
-            f"queries. Scores decide, and equal ones go by descending id."
+            f"queries, from rank {first} on. As in trec_eval, scores decide, and equal ones go by "
+            "descending id."
         )
         run = replace(run, notes=[note])
     return run.take(moves), lines[rows[moves]]

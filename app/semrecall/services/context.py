@@ -20,6 +20,8 @@ class Context:
     database: Database
     stopping: asyncio.Event
     """Set when the process is asked to end: waits return, and the worker drains."""
+    private: bool = False
+    """It serves one client inside that client's process."""
 
     def for_request(self) -> "Context":
         return replace(self, database=self.database.for_request(self.settings.max_wait_seconds))
@@ -48,4 +50,4 @@ async def open_context(
     settings: Settings, config: Config, stopping: asyncio.Event, private: bool = False
 ) -> AsyncIterator[Context]:
     async with open_database(settings, private) as database:
-        yield Context(settings, config, database, stopping)
+        yield Context(settings, config, database, stopping, private)

@@ -107,8 +107,8 @@ async def _variants_in_use(
 class _KeyedJudge:
     """Opened again when its key changes, as in a notebook. Without a key, it says so."""
 
-    def __init__(self, config: JudgeConfig) -> None:
-        self._config = config
+    def __init__(self, config: JudgeConfig, warns: bool) -> None:
+        self._config, self._warns = config, warns
         self._key_variable = config.key_variable or ""
         self._by_key: dict[str | None, Judge | Failure] = {}
         self._opening = asyncio.Lock()
@@ -122,7 +122,8 @@ class _KeyedJudge:
                 try:
                     self._by_key[key] = await open_judge(self._config)
                 except SetupError as error:
-                    _log.warning("%s", error)
+                    if self._warns:
+                        _log.warning("%s", error)
                     detail = f"{error}. Then resume; a server or worker needs a restart first."
                     self._by_key[key] = Failure("not_ready", detail, Remedy.PAUSE_JUDGE)
         return self._by_key[key]
@@ -140,7 +141,8 @@ class _KeyedJudge:
 
 
 async def _serve(context: Context, worker_id: UUID, config: JudgeConfig, finisher: Finisher) -> int:
-    judge = _KeyedJudge(config)
+    # A command may not use this judge. If it does, the batch's pause gives the cause.
+    judge = _KeyedJudge(config, warns=not context.private)
     await judge.open()
     lane = Lane(context, worker_id, config, judge, finisher.wake)
     stopping = asyncio.create_task(context.stopping.wait())

@@ -135,6 +135,7 @@ def test_too_few_queries_are_said_and_have_no_held_out_figure():
 def test_with_qrels_the_picks_are_stored_and_the_dataset_gives_the_same_figures(cli, folder):  # noqa: F811
     result = cli(f"{TUNE} {QRELS} --json")
     best, name = result["best"], result["dataset"]
+    assert f" /datasets/{name}?target=0.9," in result["notes"][-1]
     saved = 1 - best["semantic_recall"]["bytes_read"] / best["recall"]["bytes_read"]
     assert result["savings"]["at_same_number"]["semantic_recall"]["saving"] == saved > 0
     assert result["queries"] == {"recall": 40, "semantic_recall": 39, "tolerant_recall": 40}
