@@ -99,7 +99,7 @@ def test_pooling_leaves_an_exact_top_k_as_it_is(cli, folder, provider, served):
     )
     assert "lacks its text" in cli(f"{line} --judge-missing", 2).stderr
     assert cli(f"{line} --judge-missing --beir . --dry-run").json["calls"] == 8
-    bought = cli(f"{line} --judge-missing --beir .").json
+    bought = cli(f"{line} --judge-missing --beir . --max-cost-usd 5").json
     assert bought["measures"]["P(rel=2)@3"]["bounds"] == pytest.approx([-1 / 6, -1 / 6])
     assert (bought["recall"]["run"], len(provider.calls)) == (0.5, 8)
     assert cli(line).json["measures"] == bought["measures"]
@@ -279,4 +279,8 @@ def test_a_cap_that_cannot_hold_stores_nothing_and_allows_a_dry_run(cli, folder,
         assert "A real run would be refused" in cli(f"{line} --dry-run").stdout
         assert "price of judge 'a' is unknown" in cli(line, 2).stderr
         assert cli(f"datasets --json {server}").json["items"] == []
+    cli(f"judge exact.run --beir . --dataset d --score-kind similarity --on-demand {server}")
+    line = f"compare --dataset d {SIDES} {PRECISION} --judge-missing {server}"
+    assert "is unknown" in cli(f"{line} --beir . --max-cost-usd 5", 2).stderr
+    assert "lacks its text" in cli(line, 2).stderr
     assert provider.calls == []

@@ -112,7 +112,6 @@ async def test_dataset_opens_on_the_pick_among_all_of_thirty_runs(tab, site):
     await expect(tab.locator("#answer .value")).to_have_text("run-2")
     await expect(tab.locator("#answer")).to_be_in_viewport()
     await expect(tab.locator("#answer")).to_contain_text("The pick by Recall run-20")
-    await expect(tab.locator("#answer")).to_contain_text("30 stored runs for a target of 0.95")
     names = [f"run-{n}" for n in range(30)]
     assert await tab.locator("#runs tbody th bdi").all_inner_texts() == names
     hints = await tab.locator("#frontier .dots title").all_text_contents()
@@ -125,6 +124,11 @@ async def test_dataset_opens_on_the_pick_among_all_of_thirty_runs(tab, site):
     assert "The cheapest run that reaches 0.6 Semantic Recall run-0" in report
     assert all(f" {name} {n + 1} " in report for n, name in enumerate(names))
     assert "The run run-0" in report
+
+
+async def test_a_held_out_figure_says_which_runs_it_covers(tab, site, tagged):
+    await visit(tab, site, "tagged", target=0.6)
+    await expect(tab.locator("#answer")).to_contain_text("3 stored runs for a target of 0.6")
 
 
 async def test_runs_on_either_side_of_a_target_differ_and_weights_are_named(tab, site):

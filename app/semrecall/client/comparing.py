@@ -172,14 +172,15 @@ class Scorer:
         if has_texts and classic:
             tops = await self._tops(summary, read, depth_to_judge(classic, body.get("depth")), body)
             upload = await asyncio.to_thread(self._pool, name, summary, tops, texts, body, rubric)
+            # The request that buys would refuse such a cap only once the hits are stored.
+            if "max_cost_usd" in body and "max_calls" not in body and not dry_run:
+                settings = upload.settings | {"pool": not is_exact}
+                await self.batches.check(replace(upload, settings=settings))
             if summary and is_exact:
                 body["pool_revision"] = await self._keep_hits(summary.name, upload) or None
             elif dry_run:
                 return upload
             else:
-                # The request that buys would refuse such a cap only once the hits are stored.
-                if "max_cost_usd" in body and "max_calls" not in body:
-                    await self.batches.check(upload)
                 upload.settings["strategy"] = "on_demand"
                 stored = (await self.batches.submit(upload, uuid4().hex))[-1]
                 name, body["pool_revision"] = stored.dataset, stored.revision
