@@ -33,7 +33,7 @@ from semrecall.worker.rate_limit import Pacer
 from semrecall.worker.results import store_results
 
 DEFAULT_CONCURRENCY = 64
-_GATHER_SECONDS = 0.02
+_GATHER_SECONDS = 0.005
 """How long an answer may wait for others to share its commit."""
 _STARTS_AT_ONCE = 8
 """Hundreds started together would all leave late, and come back together to a waiting worker."""
