@@ -4,7 +4,7 @@
 
 The provider is a loopback server that replies after 200 ms. Our time runs from the POST to the
 finished batch, agreement report included. Each peer gets the best of several concurrencies.
-No client can pass 2,560 calls a second, which is 512 calls in flight for 200 ms each.
+Ours may have 1,024 calls in flight, as 512 would hold any client to 2,560 calls a second.
 """
 
 import argparse
@@ -41,7 +41,7 @@ def peer_rate(name, provider, queries, concurrency):
 
 
 def best_concurrency(name, provider, queries):
-    tried = {n: round(peer_rate(name, provider, queries, n)) for n in (128, 256, 512)}
+    tried = {n: round(peer_rate(name, provider, queries, n)) for n in (128, 256, 512, 1024)}
     print(f"{name}, labels a second by concurrency: {tried}", flush=True)
     return max(tried, key=tried.get)
 
@@ -57,7 +57,7 @@ async def batch_rate(server, queries, dataset, outcome):
 
 async def our_rates(provider, queries, pack):
     """Of a default `serve`: cold on a new database, and then with every label cached."""
-    toml = judge_table("m", provider.url, PRICED, "concurrency = 512", f"pack = {pack}")
+    toml = judge_table("m", provider.url, PRICED, "concurrency = 1024", f"pack = {pack}")
     with scratch_cluster(toml) as cluster:
         server = cluster.serve()
         await server.until_workers(len(server.workers()))
