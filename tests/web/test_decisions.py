@@ -299,6 +299,7 @@ async def test_revised_dataset_has_no_dead_end(tab, site, revised):
     await follow(tab, "question late")
     await expect(tab.locator("main")).to_contain_text("revision 2, which lacks this query")
     await follow(tab, "← All queries")
+    await expect(tab.locator("#queries tbody tr")).to_have_count(4)
     await tab.get_by_role("searchbox").fill("late")
     await press(tab, "Enter")
     await expect(tab.locator("#queries tbody")).to_contain_text("question late")

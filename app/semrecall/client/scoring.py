@@ -136,11 +136,9 @@ class ScoringRequest:
 
     async def check_rows(self) -> None:
         if any(run.numbered for run in self.inline.values()):
-            # Of the lists that name every query, this one is the shortest.
-            route, k = ("semantic-neighbors", 1) if self.has_recalls else ("grades", None)
-            path = dataset_path(self.dataset, route)
-            pages = self.wire.pages(path, k=k, revision=self.body.get("revision"))
-            self._check_cover([item["query_id"] async for page in pages for item in page["items"]])
+            path = dataset_path(self.dataset, "query-ids")
+            page = await self.wire.send("GET", path, revision=self.body.get("revision"))
+            self._check_cover(page["items"])
 
     def _check_cover(self, dataset_queries: Collection[str]) -> None:
         for run in self.inline.values():

@@ -16,6 +16,8 @@ async def test_each_change_makes_a_revision_and_the_old_ones_stay(service):
     assert await sizes(service, revision=1) == {"a": 2, "b": 1}
     assert await sizes(service, revision=2) == {"a": 3, "b": 1, "c": 0}
     assert await sizes(service) == {"b": 1}
+    assert await service.all("/v1/datasets/d/query-ids", revision=2) == ["b", "a", "c"]
+    assert await service.all("/v1/datasets/d/query-ids") == ["b"]
     revisions = await service.all("/v1/datasets/d/revisions", limit=2)
     assert [(r["number"], r["queries"], r["candidates"]) for r in revisions] == [
         (1, 2, 3),

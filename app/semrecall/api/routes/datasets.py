@@ -44,6 +44,14 @@ async def list_queries(
     return LongReply(listing.list_queries(service, name, query, revision, paging))
 
 
+@router.get("/datasets/{name}/query-ids")
+async def list_query_ids(
+    service: Service, name: DatasetName, revision: AtRevision = None
+) -> Page[str]:
+    """List the ids of all a dataset's queries, on one page."""
+    return await summaries.list_query_ids(service, name, revision)
+
+
 @router.get("/datasets/{name}/revisions")
 async def list_revisions(
     service: Service, name: DatasetName, paging: PageWanted

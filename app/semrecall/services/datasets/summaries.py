@@ -49,6 +49,13 @@ async def list_revisions(context: Context, name: str, paging: Paging) -> Page[Re
     return paging.page(found, [(revision.number,) for revision in found])
 
 
+async def list_query_ids(context: Context, name: str, revision: int | None) -> Page[str]:
+    async with context.reading(name) as (connection, dataset):
+        revision = dataset.check_revision(revision)
+        found = await candidates.read_query_ids(connection, dataset, revision)
+    return Page([*found.values()], None)
+
+
 async def summarise(connection: Connection, dataset: Dataset) -> DatasetSummary:
     (latest,) = await datasets.read_revisions(connection, dataset, dataset.revision - 1, 1)
     who = await raters.read(connection, dataset)

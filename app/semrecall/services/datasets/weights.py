@@ -14,7 +14,7 @@ async def get_weights(context: Context, name: str) -> QueryWeights:
 async def set_weights(context: Context, name: str, given: QueryWeights) -> QueryWeights:
     """They must cover the dataset's queries, and may cover some that it will get later."""
     async with context.changing(name) as (connection, dataset):
-        lists = await candidates.read(connection, dataset, dataset.revision)
-        aligned(given.weights, [ranked.query_id for ranked in lists.values()])
+        query_ids = await candidates.read_query_ids(connection, dataset, dataset.revision)
+        aligned(given.weights, [*query_ids.values()])
         await weights.replace(connection, dataset, given.weights)
     return given

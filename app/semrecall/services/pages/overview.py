@@ -75,10 +75,11 @@ async def overview_of(
         except InvalidInputError as error:
             # One bad run must not lock the reader out of the others.
             reason = str(error)
-    added: list[CandidateList] = []
+    added: Sequence[CandidateList] = []
     if selection.run and loaded.revision != dataset.revision:
-        latest, own = await candidates.read(connection, dataset, dataset.revision), loaded.truth
-        added = [latest[query_id] for query_id in sorted(latest.keys() - {*own.query_ids})]
+        latest = await candidates.read_query_ids(connection, dataset, dataset.revision)
+        new = {*latest.values()} - {*loaded.truth.query_ids}
+        added = await candidates.read_packed(connection, dataset, dataset.revision, new)
     queries = paginate(_queries(loaded, added, metrics, choice.find), choice.page, _QUERIES)
     return OverviewView(heading, selection, answer, compared, metrics, reason, queries)
 

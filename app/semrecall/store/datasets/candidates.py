@@ -100,6 +100,22 @@ async def read(
     return {row[0]: CandidateList(*row[1:]) for row in rows}
 
 
+async def read_query_ids(
+    connection: Connection, dataset: Dataset, revision: int, among: Collection[str] | None = None
+) -> dict[int, str]:
+    """A revision's query ids by row id, in the order of their arrival."""
+    rows = await sql(
+        connection,
+        """SELECT id, query_id FROM candidate_lists WHERE dataset_id = :id AND added_in <= :revision
+           AND (removed_in IS NULL OR removed_in > :revision)
+           AND (:query_ids ::text[] IS NULL OR query_id = ANY(:query_ids)) ORDER BY id""",
+        id=dataset.id,
+        revision=revision,
+        query_ids=None if among is None else list(among),
+    )
+    return {row[0]: row[1] for row in rows}
+
+
 async def read_packed(
     connection: Connection,
     dataset: Dataset,
@@ -125,16 +141,7 @@ async def read_packed(
 async def _read_packed(
     connection: Connection, dataset: Dataset, revision: int, query_ids: Collection[str] | None
 ) -> list[CandidateList]:
-    rows = await sql(
-        connection,
-        """SELECT id FROM candidate_lists WHERE dataset_id = :id AND added_in <= :revision
-           AND (removed_in IS NULL OR removed_in > :revision)
-           AND (:query_ids ::text[] IS NULL OR query_id = ANY(:query_ids)) ORDER BY id""",
-        id=dataset.id,
-        revision=revision,
-        query_ids=None if query_ids is None else list(query_ids),
-    )
-    ids, lists = [row[0] for row in rows], []
+    ids, lists = list(await read_query_ids(connection, dataset, revision, query_ids)), []
     for start in range(0, len(ids), _CHUNK):
         rows = await sql(
             connection,
