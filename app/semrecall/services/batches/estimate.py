@@ -77,7 +77,7 @@ async def price(
     for member, needs in shares:
         judge = config.judge(panels.configured_as(config, member, dataset))
         # Copies of a pair are bought once.
-        distinct = {query: dict.fromkeys(passages) for query, passages in needs.missing.items()}
+        distinct = await asyncio.to_thread(_distinct, needs.missing)
         needs.counts.cached += needs.counts.pending - sum(map(len, distinct.values()))
         usage = await _usage(connection, judge, member.judge, distinct, texts)
         by_judge[member.name] = JudgeEstimate(
@@ -98,6 +98,10 @@ async def price(
     )
 
 
+def _distinct(missing: Mapping[bytes, list[bytes]]) -> dict[bytes, list[bytes]]:
+    return {query: [*dict.fromkeys(passages)] for query, passages in missing.items()}
+
+
 async def _usage(
     connection: Connection,
     judge: JudgeConfig,
@@ -106,12 +110,14 @@ async def _usage(
     texts: Mapping[bytes, str],
 ) -> Usage:
     """Without the pieces of long passages that are graded already."""
-    long = {
-        LabelKey(stored.id, query, passage): parts
-        for query, passages in missing.items()
-        for passage in passages
-        if len(parts := split(judge, texts[passage])) > 1
-    }
+    long = await asyncio.to_thread(
+        lambda: {
+            LabelKey(stored.id, query, passage): parts
+            for query, passages in missing.items()
+            for passage in passages
+            if len(parts := split(judge, texts[passage])) > 1
+        }
+    )
     known = await pieces.read(connection, long)
 
     def to_ask(key: LabelKey) -> list[str]:

@@ -117,8 +117,7 @@ async def _save_cache_entries(connection: Connection, plan: Plan) -> None:
     await judges.save(connection, [member.judge for member in plan.judges])
     # A stored list's texts are there, and reading it is far quicker than looking for each of them.
     stored = await candidates.latest_passages(connection, plan.intake.lists)
-    given = plan.intake.texts
-    await texts.save(connection, {key: given[key] for key in given.keys() - stored})
+    await texts.save(connection, plan.intake.texts, stored)
 
 
 async def _save_dataset(

@@ -2,16 +2,19 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 
 from semrecall.store.postgres.database import Connection, sql
 
 _CHUNK = 10_000
 
 
-async def save(connection: Connection, texts: Mapping[bytes, str]) -> None:
+async def save(
+    connection: Connection, texts: Mapping[bytes, str], stored: Container[bytes] = ()
+) -> None:
+    """Those that are known to be `stored` are not looked for."""
     # Sorted, so that two submissions with texts in common wait in line and cannot deadlock.
-    ordered = await asyncio.to_thread(_sorted, texts)
+    ordered = await asyncio.to_thread(_sorted, (key for key in texts if key not in stored))
     for start in range(0, len(ordered), _CHUNK):
         rows = await sql(
             connection,
@@ -29,7 +32,7 @@ async def save(connection: Connection, texts: Mapping[bytes, str]) -> None:
             )
 
 
-def _sorted(hashes: Collection[bytes]) -> list[bytes]:
+def _sorted(hashes: Iterable[bytes]) -> list[bytes]:
     """In parts, since one sort of a million would hold the GIL for most of a second."""
     parts = defaultdict[bytes, list[bytes]](list)
     for text_hash in hashes:
