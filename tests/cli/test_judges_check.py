@@ -235,6 +235,8 @@ def test_nothing_is_bought_until_all_of_the_check_is_understood(folder, provider
     with Client() as client:
         with pytest.raises(InvalidInputError, match="price of judge 'unpriced' is unknown"):
             client.check_judges(PAIRS, max_cost_usd=1)
+        assert "'unpriced' is unknown" in client.estimate_check(PAIRS, max_cost_usd=1).refusal
+        assert client.estimate_check(PAIRS).refusal is None
         with pytest.raises(InvalidInputError, match="`relevant_from`"):
             client.check_judges([pair | {"grade": pair["grade"] + 1} for pair in PAIRS])
         swapped = [pair | {"query": pair["passage"] * 2, "passage": "q"} for pair in PAIRS]

@@ -205,6 +205,8 @@ def check(
         estimate = client.estimate_check(pairs, **options)
     if as_json:
         typer.echo(json.dumps(asdict(estimate)))
+    elif estimate.refusal:
+        say(f"A real run would be refused, as {estimate.refusal}.")
 
 
 def _read(file: Path | None, files: RunFiles, labels: QrelsFile) -> "Pairs":

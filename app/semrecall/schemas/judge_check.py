@@ -75,6 +75,8 @@ class CheckEstimate(Spending):
 
     pairs: int
     judges: list[str]
+    refusal: str | None = None
+    """Why the same request would be refused for its caps, if it were no dry run."""
 
 
 @dataclass(frozen=True)

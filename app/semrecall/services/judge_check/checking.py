@@ -97,10 +97,11 @@ async def check_judges(
     deadline = time.monotonic() + wait
     check = await _prepare(context, request)
     if request.dry_run or not request.batch_ids:
-        # Also refuses a cap that could not hold, before anything is bought.
-        found = await check.estimate(request.dry_run)
+        found = await check.estimate()
         if request.dry_run:
             return found
+        if found.refusal:
+            raise InvalidInputError(found.refusal)
     return await check.advance(deadline)
 
 
@@ -170,17 +171,18 @@ class _Check:
         self._stages += [it for probe, it in probes.PASSES.items() if probe in request.probes]
         self._made: list[tuple[_Pass, Batch]] = []
 
-    async def estimate(self, dry_run: bool) -> CheckEstimate:
-        total, counted = Usage(), set[frozenset[LabelKey]]()
+    async def estimate(self) -> CheckEstimate:
+        total, counted, refusal = Usage(), set[frozenset[LabelKey]](), None
         for one in (it for stage in self._stages for it in self._passes(stage)):
             # Candidates that differ only in their threshold share their labels.
             if (keys := frozenset(one.keys.values())) not in counted:
                 counted.add(keys)
                 found = await estimate(one.context, one.request(self._caps))
-                if found.refusal and not dry_run:
-                    raise InvalidInputError(found.refusal)
+                refusal = refusal or found.refusal
                 total += Usage(found.calls, found.input_tokens, found.output_tokens, found.cost_usd)
-        return CheckEstimate(**asdict(total), pairs=len(self._pairs), judges=[*self._candidates])
+        return CheckEstimate(
+            **asdict(total), pairs=len(self._pairs), judges=[*self._candidates], refusal=refusal
+        )
 
     async def advance(self, deadline: float) -> JudgeCheck | CheckUnderWay:
         for stage in self._stages:

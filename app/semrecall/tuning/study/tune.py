@@ -103,7 +103,7 @@ def tune_index(
         raise InvalidInputError("labels come from --qrels, or from --dataset or --judge-missing")
     drawn = (asked := inputs.asked()).is_absent
     if drawn and (plan.qrels is not None or in_dataset):
-        raise InvalidInputError("labels goes only with real queries; give --queries")
+        raise InvalidInputError("labels can be used only with real queries; give --queries")
     sample = QuerySample(_labelled(plan, storage), _most_queries(plan, storage), plan.seed)
     if asked.texts and asked.vectors is None:
         # Before they are embedded: a file may hold far more than a study takes.
