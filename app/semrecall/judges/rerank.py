@@ -46,8 +46,9 @@ class RerankJudge:
         self._config, self._cutoff, self._key = config, config.cutoff, key
         self._url = f"{config.base_url}/rerank"
         self._is_tei = False
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._session = transport.open_session(self._url, headers=headers)
+        # Not the session's, as aiohttp shows those to a proxy, outside the tunnel.
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._session = transport.open_session(self._url)
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -91,7 +92,9 @@ class RerankJudge:
 
     async def _send(self, fields: dict[str, Any]) -> Response:
         body = fields | self._config.params
-        async with self._session.post(self._url, json=body, allow_redirects=False) as reply:
+        async with self._session.post(
+            self._url, json=body, headers=self._headers, allow_redirects=False
+        ) as reply:
             return Response.parse(reply.status, reply.headers, await reply.read())
 
     def _read(self, response: Response) -> CallResult:
