@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from semrecall.core.data.answers import Usage
 from semrecall.core.data.rubric import GRADED
 from tests.judges.common import KEY, ONE_PER_SDK, PAIR
 
@@ -50,3 +51,12 @@ async def test_proxy_is_not_shown_the_key(provider, proxy, ask):
     await ask(provider)
     assert proxy.requests
     assert KEY not in "".join(proxy.requests)
+
+
+@every_client
+async def test_refused_tunnel_costs_nothing_and_is_named(provider, proxy, ask, monkeypatch):
+    monkeypatch.setenv("https_proxy", f"http://ann:secret@{proxy.address}")
+    answer = await ask(provider)
+    assert (answer.error, answer.usage) == ("connection", Usage(4))
+    assert "the proxy answered HTTP 407" in answer.detail
+    assert "secret" not in answer.detail

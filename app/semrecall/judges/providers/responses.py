@@ -156,6 +156,8 @@ def connection_failure(error: BaseException) -> CallResult:
     """The SDKs wrap aiohttp's exceptions, and report a dropped connection as a timeout."""
     while error.__cause__ and not isinstance(error, aiohttp.ClientError):
         error = error.__cause__
+    if isinstance(error, aiohttp.ClientHttpProxyError):  # its own words name the proxy's URL
+        return CallResult(FailureCause("connection", f"the proxy answered HTTP {error.status}"))
     never_sent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
     cause = FailureCause("connection", type(error).__name__, str(error) if never_sent else "")
     return CallResult(cause, NOT_BILLED if never_sent else None)
