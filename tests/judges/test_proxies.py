@@ -60,3 +60,10 @@ async def test_refused_tunnel_costs_nothing_and_is_named(provider, proxy, ask, m
     assert (answer.error, answer.usage) == ("connection", Usage(4))
     assert "the proxy answered HTTP 407" in answer.detail
     assert "secret" not in answer.detail
+
+
+@every_client
+async def test_socks_proxy_that_does_not_apply_is_no_obstacle(provider, proxy, ask, monkeypatch):
+    monkeypatch.setenv("all_proxy", f"socks5://{proxy.address}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert (await ask(provider, "http")).grade

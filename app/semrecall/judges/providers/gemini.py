@@ -95,8 +95,9 @@ class GenerateContent:
                 headers={"X-Server-Timeout": str(int(config.timeout))} if config.is_flex else None,
                 retry_options=types.HttpRetryOptions(attempts=1),
                 aiohttp_client=self._session,
-                client_args={"verify": tls},
-                async_client_args={"ssl": tls, "allow_redirects": False},
+                # It builds two httpx clients that it never uses, and a SOCKS proxy would stop it.
+                client_args={"verify": tls, "trust_env": False},
+                async_client_args={"ssl": tls, "allow_redirects": False, "trust_env": False},
             ),
         )
 
