@@ -8,6 +8,7 @@ import pytest
 
 from semrecall.core.data.answers import Usage
 from semrecall.core.data.rubric import GRADED
+from semrecall.core.errors import SetupError
 from tests.judges.common import KEY, ONE_PER_SDK, PAIR
 
 every_client = pytest.mark.parametrize("provider", [*ONE_PER_SDK, "rerank"])
@@ -67,3 +68,13 @@ async def test_socks_proxy_that_does_not_apply_is_no_obstacle(provider, proxy, a
     monkeypatch.setenv("all_proxy", f"socks5://{proxy.address}")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     assert (await ask(provider, "http")).grade
+
+
+@every_client
+@pytest.mark.parametrize("url", ["socks5://ann:secret@{}", "http://ann:secret@{}x"])
+async def test_unusable_proxy_is_named_before_any_call(provider, url, proxy, ask, monkeypatch):
+    monkeypatch.setenv("https_proxy", url.format(proxy.address))
+    with pytest.raises(SetupError, match="HTTPS_PROXY") as raised:
+        await ask(provider)
+    assert "secret" not in str(raised.value)
+    assert not proxy.requests

@@ -1,6 +1,7 @@
 """The way to a provider: one kind of aiohttp session, under every SDK."""
 
 import json
+from contextlib import suppress
 from fnmatch import fnmatch
 from functools import lru_cache
 from typing import Any
@@ -9,6 +10,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx2
+
+from semrecall.core.errors import SetupError
 
 _KEEP_ALIVE = 4.0
 """Seconds. Many servers close an idle connection at 5, and a call that meets the close is lost."""
@@ -22,10 +25,10 @@ _parsed = lru_cache(httpx2.URL)
 
 def open_session(url: str, **options: Any) -> aiohttp.ClientSession:
     """For calls to that host, any number at once. Each whole attempt is timed by its caller."""
-    tls = httpx2.create_ssl_context()
+    proxy, tls = _proxy_for(url), httpx2.create_ssl_context()
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=tls),
-        proxy=_proxy_for(url),
+        proxy=proxy,
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(sock_connect=15.0),
         **options,
@@ -44,7 +47,15 @@ def _proxy_for(url: str) -> str | None:
     exempt = proxies.get("no", "").lower().split(",")
     if any(fnmatch(name, entry.strip(" /")) for name in names for entry in exempt):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    with suppress(httpx2.InvalidURL):
+        # aiohttp would speak HTTP to any other kind, and the failures would count against the cap.
+        if httpx2.URL(proxy).scheme in ("http", "https"):
+            return proxy
+    raise SetupError(
+        f"the proxy for {host} must be a valid http:// or https:// address, and cannot be SOCKS; "
+        f"set {scheme.upper()}_PROXY to one, or add the host to NO_PROXY"
+    )
 
 
 class HttpClient(httpx2.AsyncClient):
