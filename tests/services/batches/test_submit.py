@@ -225,6 +225,12 @@ async def test_repeated_idempotency_key_gives_the_first_batch(service):
     assert replies[0]["id"] in await service.post("/v1/batches", other, 409, headers=key)
 
 
+async def test_empty_idempotency_key_counts_as_none(service):
+    key, body = {"Idempotency-Key": ""}, {"queries": queries(1, 2)}
+    replies = [await service.post("/v1/batches", body, headers=key, wait=60) for _ in range(2)]
+    assert replies[0]["id"] != replies[1]["id"]
+
+
 async def test_candidates_in_columns_are_the_same_request_as_in_a_list(service):
     listed = [{"id": 7, "text": "é\0", "score": 0.5}, {"id": "d", "text": "b", "score": 0.25}]
     columns = {f"{key}s": [candidate[key] for candidate in listed] for key in listed[0]}

@@ -65,7 +65,7 @@ async def post_batch(
     if body.dry_run:
         response.status_code = 200
         return await estimate(service, body)
-    batch_id = await submit(service, body, idempotency_key)
+    batch_id = await submit(service, body, idempotency_key or None)
     body.queries.clear()  # not held in memory while we wait
     batch = await progress.get_batch(service, batch_id, wait)
     response.status_code = 200 if wait and batch.ended else 202
