@@ -58,6 +58,21 @@ def test_queries_that_the_baseline_lacks_cannot_hide_a_drop():
     assert max_drop(comparison, 0.005).outcome == "undecided"
 
 
+def test_queries_that_neither_side_searched_cannot_hide_a_drop():
+    old, new = (dict([*run.items()][:40]) for run in (TRUTH, TWO_LOST))
+    comparison = compare(TRUTH, old, new, LABELS)
+    found = comparison.semantic_recall
+    assert (found.mean, found.share_with_hits) == (pytest.approx(-0.01), 0.2)
+    gates = [max_drop(comparison, limit) for limit in (0.005, 0.02, 0.05)]
+    assert [gate.outcome for gate in gates] == ["worse", "undecided", "pass"]
+    assert "for 80% of the queries, and on the others it is -0.0500" in gates[1].reason
+
+
+def test_a_drop_that_no_run_could_exceed_is_refused():
+    with pytest.raises(InvalidInputError, match=r"could never fail.*0\.01"):
+        max_drop(compare(TRUTH, TRUTH, TWO_LOST, LABELS), 1)
+
+
 @pytest.mark.parametrize(
     ("having", "outcome"), [(2, "undecided"), (99, "undecided"), (100, "pass")]
 )

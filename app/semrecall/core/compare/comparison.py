@@ -239,12 +239,14 @@ def _pair_recalls(
         before, after = recall_scores(old), recall_scores(new)
         beaten = old.diagnostics.run_beats_truth or new.diagnostics.run_beats_truth
         caveat = BEATEN_TRUTH if beaten else None
+        lacking = frozenset(old.diagnostics.missing_queries)
+        no_hits = lacking.intersection(new.diagnostics.missing_queries)
         yield _Pair(
             {
-                name: Paired(before[name], after[name], change, caveat=caveat)
+                name: Paired(before[name], after[name], change, caveat=caveat, no_hits=no_hits)
                 for name, change in recall_differences(old, new, one_truth).items()
             },
-            {*old.diagnostics.missing_queries} - {*new.diagnostics.missing_queries},
+            {*lacking - no_hits},
             _notes(notes_on(old), notes_on(new)),
             new.layout.k,
             new.tolerance,
@@ -267,6 +269,7 @@ def _add_classic(pair: _Pair, baseline: _Graded, run: _Graded, shared: set[str])
     classic, sides = run.classic, (baseline, run)
     old, new = (side.runs[at] for side, at in sides)
     pair.lacking |= {*classic.query_names((old.sizes == 0) & (new.sizes > 0))}
+    no_hits = frozenset(classic.query_names((old.sizes == 0) & (new.sizes == 0)))
     pair.notes += classic.notes + _notes(*(side.notes_on(at, shared) for side, at in sides))
     for name in classic.names:
         before, after = (side.scores(at, name) for side, at in sides)
@@ -284,6 +287,7 @@ def _add_classic(pair: _Pair, baseline: _Graded, run: _Graded, shared: set[str])
             if_judged=None if classic.unjudged_are_unknown else change,
             hits_judged=np.stack([side.hits_judged(at, cutoff) for side, at in sides]),
             caveat=f"{depths}, so depth alone can give a gain" if old_depth < new_depth else None,
+            no_hits=no_hits,
         )
         if old_depth > new_depth:
             pair.notes.append(f"{depths}, so depth alone can give a loss.")

@@ -22,7 +22,7 @@ from semrecall.core.compare.measure_names import (
     measure_names,
     spelt_as,
 )
-from semrecall.core.compare.results import Comparison, Measures
+from semrecall.core.compare.results import Comparison, Difference, Measures
 from semrecall.core.compare.verdicts import BEATEN_TRUTH
 from semrecall.core.errors import InvalidInputError
 from semrecall.core.recall.estimates import (
@@ -33,6 +33,7 @@ from semrecall.core.recall.estimates import (
     too_few_neighbors,
 )
 from semrecall.core.recall.results import Metrics
+from semrecall.core.wording import percent
 
 GateOutcome = Literal["pass", "undecided", "worse"]
 
@@ -145,10 +146,28 @@ def max_drop(
             for name, found in one.all_measures().items()
         }
         for name, limit, figure in _chosen(one, figures, rules):
+            if limit == 1 and not name.startswith("Num"):
+                raise InvalidInputError(
+                    f"{name} cannot fall by more than 1, so that rule could never fail. For 1 "
+                    "point out of 100, write 0.01"
+                )
+            hidden = _hidden_drop(one.all_measures()[name], limit)
+            figure = figure._replace(caveat=figure.caveat or hidden)
             what = f"the change in {name}"
             yield _gate(name, what, figure, 0 - limit, "+", one.queries, min_share)
 
     return worst(_of_each(comparison, gates))
+
+
+def _hidden_drop(found: Difference, limit: float) -> str | None:
+    """A query that neither side searched scores 0 for both, which shrinks any drop."""
+    share = found.share_with_hits
+    if not (found.bounds and share and found.bounds[0] / share < -limit - MEAN_ROUNDING):
+        return None
+    return (
+        f"neither side has hits for {percent(1 - share)} of the queries, and on the others it is "
+        f"{found.bounds[0] / share:+.4f}. Search them all, or leave them out of the labels"
+    )
 
 
 def _of_each(result: Any, gates: Callable[[Any], Iterator[Gate]]) -> Iterator[Gate]:

@@ -63,6 +63,8 @@ class Difference(Estimate):
     """`better` or `worse` if `p` is at most 0.05; `undecided` if missing labels could change it."""
     unjudged_could_overturn: bool
     """With qrels: labels for the unjudged hits could change the outcome."""
+    share_with_hits: float | None
+    """The share of the queries for which either side has hits. The rest pull `mean` towards 0."""
     caveat: str | None
     """Why a gain may be false. No gate passes while there is one."""
 

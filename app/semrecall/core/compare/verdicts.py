@@ -34,6 +34,14 @@ class Paired:
     hits_judged: Ints | None = None
     """For a classic measure: the baseline's and the run's, as `ClassicMeasures` gives them."""
     caveat: str | None = None
+    no_hits: frozenset[str] = frozenset()
+    """The queries for which neither has a hit."""
+
+    def share_with_hits(self) -> float | None:
+        change = self.change
+        weights = ~np.isnan(change.low) * (1.0 if change.weights is None else change.weights)
+        searched = [query_id not in self.no_hits for query_id in change.query_ids]
+        return float(weights[searched].sum() / weights.sum()) if weights.any() else None
 
     def of_queries(self, query_ids: Sequence[str]) -> Self:
         moved = self._with_each(lambda scores: scores.of_queries(query_ids))
@@ -104,6 +112,7 @@ def _difference(paired: Paired, p: PValues) -> Difference:
         p=None if outcome == "undecided" else shown,
         outcome=outcome,
         unjudged_could_overturn=is_open and paired.if_judged is not None,
+        share_with_hits=paired.share_with_hits(),
         caveat=paired.caveat,
     )
 
