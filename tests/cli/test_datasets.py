@@ -43,6 +43,26 @@ def test_a_source_has_all_its_labels_and_the_panel_counts_those_left_out(cli, fo
     assert cli("export --dataset d --source team").stdout.splitlines() == lines[3:]
 
 
+def test_a_wrong_import_can_be_corrected_or_taken_back(cli, folder):
+    def mean():
+        return cli("metrics --dataset d --run found.run --json").json["semantic_recall"]["mean"]
+
+    cli("judge exact.run --beir . --dataset d")
+    judged = mean()
+    (folder / "h.qrels").write_text("\n".join(f"q{q} 0 p{p} 1" for q in (0, 1) for p in range(8)))
+    add = "import h.qrels --dataset d --kind human --relevant-from"
+    assert "earlier ones" not in cli(f"{add} 2").stderr
+    assert mean() is None
+    assert (
+        "the earlier ones too, now count as relevant from 1, not from 2" in cli(f"{add} 1").stderr
+    )
+    assert mean() not in (None, judged)
+
+    assert "it has h." in cli("delete d --source a", 2).stderr
+    assert cli("delete d --source h --json").json["sources"] == {}
+    assert mean() == judged
+
+
 def test_evaluate_scores_a_stored_run_against_its_own_revision(cli):
     cli("judge exact.run --beir . --dataset d")
     cli("metrics --dataset d --run found.run --save-as ivf")

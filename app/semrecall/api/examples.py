@@ -69,4 +69,5 @@ def body(value: dict[str, Any]) -> Any:
 
 
 DatasetName = Annotated[Name, Path(openapi_examples={"example": {"value": _DATASET}})]
+SourceName = Annotated[Name, Path(openapi_examples={"example": {"value": IMPORT["source"]}})]
 RunName = Annotated[Name, Path(openapi_examples={"example": {"value": "nprobe-4"}})]

@@ -127,13 +127,16 @@ def delete(
         bool, flag("--undo", "Bring back the dataset that was last deleted under this name.")
     ],
     run: Annotated[o.Text, option("NAME", "Delete only this stored run, with all its versions.")],
+    source: Annotated[
+        o.Text, option("NAME", "Delete only the labels that were imported under this name.")
+    ],
     service: Service,
     as_json: o.AsJson,
 ) -> None:
-    """Delete a dataset, or one of its stored runs.
+    """Delete a dataset, one of its stored runs, or some imported labels.
 
     Deleting a dataset cancels its batches and frees its name. You can undo that, unless you give
-    --purge.
+    --purge. --run and --source cannot be undone.
 
     \b
     Examples:
@@ -141,11 +144,13 @@ def delete(
       semrecall delete faq --undo
       semrecall delete faq --purge
     """
-    if purge or undo or run is not None:
-        o.one_of(purge=purge, undo=undo, run=run)
+    if purge or undo or run is not None or source is not None:
+        o.one_of(purge=purge, undo=undo, run=run, source=source)
     with service.client() as client:
         if run:
             show(client.delete_run(name, run), as_json)
+        elif source:
+            show(client.delete_source(name, source), as_json)
         elif purge:
             show(client.purge_dataset(name), as_json)
         elif undo:

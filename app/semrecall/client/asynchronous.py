@@ -52,6 +52,10 @@ if TYPE_CHECKING:
     from semrecall.schemas.runs import History, RunPicks
 
 
+def _names(judges: Sequence[str]) -> list[str]:
+    return [judges] if isinstance(judges, str) else [*judges]
+
+
 class AsyncClient:
     """`Client` for async code, with the same methods. docs/python.md is the manual."""
 
@@ -80,7 +84,7 @@ class AsyncClient:
             timeout: For how many seconds to wait for a reply, or to go on trying a busy server.
         """
         self.url = (os.environ.get("SEMRECALL_URL") if url is None else url) or None
-        names = None if judges is None else [judges] if isinstance(judges, str) else [*judges]
+        names = None if judges is None else _names(judges)
         if self.url:
             check_for_server(config or data_dir, names)
             key = api_key or os.environ.get("SEMRECALL_API_KEY")
@@ -179,7 +183,8 @@ class AsyncClient:
         from semrecall.client.upload import prepare
 
         await refuse_as_candidates(self._wire, options.get("dataset"), candidates)
-        chosen: Any = {"judges": self.judges} if options.get("judges") is None else {}
+        judges = options.get("judges")
+        chosen: Any = {"judges": self.judges if judges is None else _names(judges)}
         return await asyncio.to_thread(
             prepare, candidates, queries, corpus, options | chosen, self._connection.warn
         )
@@ -589,6 +594,11 @@ class AsyncClient:
         stated = {"kind": kind, "relevant_from": relevant_from, "scale": scale}
         summary = await self.dataset(dataset)
         return await import_labels(self._connection, summary, labels, source, stated, random_sample)
+
+    async def delete_source(self, dataset: str, source: str) -> DatasetSummary:
+        """Delete all the labels that were imported under the name `source`, for good."""
+        path = dataset_path(dataset, "sources", source)
+        return await self._wire.ask(DatasetSummary, "DELETE", path, repeatable=False)
 
     async def export_labels(
         self,

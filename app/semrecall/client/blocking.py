@@ -109,6 +109,7 @@ class Client:
     labels = _blocking(AsyncClient.labels)
     semantic_neighbors = _blocking(AsyncClient.semantic_neighbors)
     import_labels = _blocking(AsyncClient.import_labels)
+    delete_source = _blocking(AsyncClient.delete_source)
     export_labels = _blocking(AsyncClient.export_labels)
     import_cache = _blocking(AsyncClient.import_cache)
     export_cache = _blocking(AsyncClient.export_cache)

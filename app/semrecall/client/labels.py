@@ -91,6 +91,12 @@ async def import_labels(
     for qrels, settings in plans:
         parts = await connection.splitter.send(_items(qrels), partial(send, settings))
         reports.append(total(parts))
+        before, now = dataset.sources.get(settings["source"]), settings["relevant_from"]
+        if before and now not in (None, before.relevant_from):
+            connection.warn(
+                f"All labels of {settings['source']!r}, the earlier ones too, now count as "
+                f"relevant from {now:g}, not from {before.relevant_from}."
+            )
     return reports
 
 

@@ -1,4 +1,4 @@
-"""Deleting a dataset, which can be undone, and purging it, which cannot."""
+"""Deleting a dataset, which can be undone, and purging it or its imported labels, which cannot."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from semrecall.services.batches import stopping
 from semrecall.services.context import Context
 from semrecall.services.datasets.summaries import summarise
 from semrecall.store import kept, lanes, purge
-from semrecall.store.datasets import datasets
+from semrecall.store.datasets import datasets, raters
 from semrecall.store.postgres import locks
 from semrecall.store.postgres.database import Connection
 from semrecall.store.queue import batches, counters
@@ -28,6 +28,20 @@ async def archive(context: Context, name: str) -> DatasetSummary:
     for batch_id in running:
         await stopping.report_cancelled(context, batch_id)
     return summary
+
+
+async def delete_source(context: Context, name: str, source_name: str) -> DatasetSummary:
+    async with context.changing(name) as (connection, dataset):
+        who = await raters.read(connection, dataset)
+        source = who.source(source_name)
+        if source is None or source.reviews:
+            others = ", ".join(other.name for other in who.sources if not other.reviews)
+            raise NotFoundError(
+                f"dataset {name!r} has no imported labels named {source_name!r}; it has "
+                f"{others or 'none'}. A judge's or a reviewer's labels cannot be deleted alone"
+            )
+        await raters.remove_source(connection, source)
+        return await summarise(connection, dataset)
 
 
 async def restore(context: Context, name: str) -> DatasetSummary:

@@ -15,6 +15,7 @@ from semrecall.api.routing import (
     new_router,
 )
 from semrecall.schemas.batches import BatchRequest
+from semrecall.schemas.datasets import DatasetSummary
 from semrecall.schemas.labels import (
     ImportReport,
     ImportRequest,
@@ -28,6 +29,7 @@ from semrecall.schemas.labels import (
     VerdictPage,
 )
 from semrecall.schemas.values import Page, Text
+from semrecall.services import removal
 from semrecall.services.batches import judge_now, lookup
 from semrecall.services.labels import importing, listing
 
@@ -145,3 +147,11 @@ async def list_semantic_neighbors(
 ) -> Response:
     """List each query's semantic neighbors: the relevant ones of its top k."""
     return LongReply(await listing.list_neighbors(service, name, k, revision, paging))
+
+
+@router.delete("/datasets/{name}/sources/{source}")
+async def delete_source(
+    service: Service, name: DatasetName, source: examples.SourceName
+) -> DatasetSummary:
+    """Delete all the labels that were imported under one name, for good."""
+    return await removal.delete_source(service, name, source)

@@ -123,6 +123,12 @@ async def add_reviewer(connection: Connection, dataset: Dataset, name: str) -> L
     return replace(source, reviews=True)
 
 
+async def remove_source(connection: Connection, source: LabelSource) -> None:
+    """With its labels."""
+    await sql(connection, "DELETE FROM imported_labels WHERE rater_id = :id", id=source.id)
+    await connection.execute(delete(raters).where(raters.c.id == source.id))
+
+
 async def read_stamps(connection: Connection, dataset: Dataset) -> dict[int, object]:
     """By rater. Each is equal for as long as the rater and all of its labels stay the same."""
     rows = await sql(
