@@ -57,6 +57,11 @@ class Settings(BaseSettings):
             raise ValueError("must look like postgresql://user:password@host:5432/database")
         return SecretStr(f"postgresql://{rest}")
 
+    def describe_database(self) -> str:
+        """Without the URL, which holds a password."""
+        where = "at SEMRECALL_DATABASE_URL" if self.database_url else f"in {self.data_dir}"
+        return f"the database {where}"
+
     @classmethod
     def load(cls, **overrides: Any) -> Self:
         """Read the environment. An override that is not None wins over it."""

@@ -265,6 +265,12 @@ def test_a_pause_at_the_cap_says_what_the_rest_costs(cli, served):
     pending = batch["labels"]["pending"]
     assert f"should cost {dollars(pending * cost)}, or {dollars(4 * cost)} in all" in paused.stderr
     assert "paused (cost_cap)" in paused.stderr
+    assert "Later rounds" not in paused.stderr
+
+    line = "metrics --dataset d --run found.run --judge-missing --json --max-cost-usd"
+    while "should cost" not in (paused := cli(f"{line} {cap}", 6)).stderr:
+        cap += cost
+    assert "Later rounds may cost" in paused.stderr
 
 
 def test_a_cap_that_cannot_hold_stores_nothing_and_allows_a_dry_run(cli, folder, provider, serve):

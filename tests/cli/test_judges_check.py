@@ -229,6 +229,21 @@ def test_bad_pairs_are_refused_with_the_cause(rows, options, cause, cli, offline
     assert cause in cli(f"judges check pairs.csv {options}", 2).stderr
 
 
+def test_check_uses_the_servers_labels_as_other_commands_do(
+    cli, folder, provider, serve, monkeypatch
+):
+    pd.DataFrame(PAIRS).to_csv(folder / "pairs.csv")
+    monkeypatch.setenv("SEMRECALL_URL", serve())
+    with Client() as client:
+        client.judge(queries(3, 8))
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("SEMRECALL_DATABASE_URL", "not a database")
+        assert "costs nothing" in cli("judges check pairs.csv").stderr
+    assert len(provider.calls) == 24
+    assert "--url ''" in cli("judges check pairs.csv --judge openai/other", 2).stderr
+    assert "does not use the server" in cli("judges").stderr
+
+
 def test_nothing_is_bought_until_all_of_the_check_is_understood(folder, provider):
     with (folder / "semrecall.toml").open("a") as toml:
         toml.write(judge_table("unpriced", provider.url))

@@ -64,7 +64,7 @@ def test_advice_from_the_service_is_in_the_terms_of_each_interface(cli, serve):
         True,
         reply["code"],
     )
-    assert "`semrecall delete --undo`" in cli(f"agreement --dataset d --url {url}", 2).stderr
+    assert "`semrecall delete NAME --undo`" in cli(f"agreement --dataset d --url {url}", 2).stderr
 
 
 def test_a_pause_names_the_option_that_lifts_it(cli):

@@ -225,4 +225,6 @@ async def test_advice_names_a_command_and_not_a_route(tab, site):
     await site.batch(queries(1, 1), dataset="gone")
     await site.call("DELETE", "/v1/datasets/gone")
     await tab.goto(f"{site.url}/datasets/gone")
-    await expect(tab.get_by_role("alert").locator("code")).to_have_text("semrecall delete --undo")
+    await expect(tab.get_by_role("alert").locator("code")).to_have_text(
+        "semrecall delete NAME --undo"
+    )

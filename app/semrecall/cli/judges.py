@@ -11,7 +11,7 @@ from semrecall.cli import options as o
 from semrecall.cli.inputs import QrelsFile, RunFiles
 from semrecall.cli.options import only_with, option
 from semrecall.cli.output import Exit, say, show
-from semrecall.cli.service import Service
+from semrecall.cli.service import Service, say_no_server_is_used
 from semrecall.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ def judges(
     configured = load_config(Settings.load(config=config).config, judge)
     if judge or not configured.has_own_judges:
         configured = replace(configured, judges={n: configured.judge(n) for n in configured.panel})
+    say_no_server_is_used("tests this machine's judges")
     say(f"Asking {', '.join(configured.judges)}")
     checkups = asyncio.run(check_judges(configured))
     if as_json:
@@ -85,14 +86,6 @@ class _HumanLabels(QrelsFile):
 
 @dataclass
 class _Where(Service):
-    url: Annotated[
-        o.Text,
-        option(
-            "URL",
-            "Use this semrecall server's judges, cache and datasets. SEMRECALL_URL is ignored "
-            "here.",
-        ),
-    ]
     judge: Annotated[
         o.Texts,
         option(
@@ -101,10 +94,6 @@ class _Where(Service):
             "[default: the dataset's panel, or else the configured one]",
         ),
     ] = None
-
-    def __post_init__(self) -> None:
-        # Not SEMRECALL_URL: judges are tried out here before a server is given them.
-        self.url = self.url or ""
 
 
 def check(

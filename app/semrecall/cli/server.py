@@ -9,7 +9,7 @@ import typer
 
 from semrecall.cli.options import DataDir, flag, option
 from semrecall.cli.runtime import favour_the_event_loop
-from semrecall.cli.service import InProcess
+from semrecall.cli.service import InProcess, say_no_server_is_used
 from semrecall.core.errors import InvalidInputError, SetupError
 
 if TYPE_CHECKING:
@@ -162,6 +162,7 @@ def wipe(data_dir: DataDir) -> None:
             "another server, run `semrecall backup`, then `semrecall restore` into a new server, "
             "and delete the old one with its backups"
         )
+    say_no_server_is_used(f"works on {settings.describe_database()}")
     try:
         EmbeddedPostgres(settings.data_dir).wipe()
     except OSError as error:
@@ -178,7 +179,9 @@ def _transfer(
     from semrecall.config import parse_config
     from semrecall.settings import Settings
 
-    rows = run(Settings.load(data_dir=data_dir), parse_config(""), lambda it: service(it, file))
+    settings = Settings.load(data_dir=data_dir)
+    say_no_server_is_used(f"works on {settings.describe_database()}")
+    rows = run(settings, parse_config(""), lambda it: service(it, file))
     return (
         f"{rows['datasets']:,} datasets, {rows['labels']:,} judges' labels and "
         f"{rows['imported_labels']:,} imported labels"

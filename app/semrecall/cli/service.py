@@ -31,7 +31,8 @@ class Service:
         o.option(
             "URL",
             "Use the semrecall server at this address, with its judges and the key in "
-            "SEMRECALL_API_KEY.  [default: SEMRECALL_URL; without it, no server is needed]",
+            "SEMRECALL_API_KEY. With '', use none.  [default: SEMRECALL_URL; without it, no server "
+            "is needed]",
         ),
     ]
     data_dir: o.DataDir
@@ -100,8 +101,8 @@ class Service:
                 say(
                     f"At the rate so far, the {counted(batch.labels.pending, 'pending label')} "
                     f"should cost {dollars(rest)}, or {dollars(batch.committed_usd + rest)} in all."
-                    + " Set the cap above that."
-                    * ("cost_cap" in codes)
+                    + " Set the cap above that." * ("cost_cap" in codes)
+                    + " Later rounds may cost several times as much." * batch.in_rounds
                 )
             say(f"The batch is {status_of(batch)}. To go on: {resume}")
         elif any(it.retry_helps for it in failures):
@@ -130,6 +131,11 @@ class Service:
             options += [("--config", self.config), *(("--judge", j) for j in self.judge or ())]
         words = (word for option in options if option[1] is not None for word in option)
         return shlex.join(map(str, ["semrecall", name, *ids, *words]))
+
+
+def say_no_server_is_used(instead: str) -> None:
+    if os.environ.get("SEMRECALL_URL"):
+        say(f"This command does not use the server at SEMRECALL_URL. It {instead}.")
 
 
 @dataclass

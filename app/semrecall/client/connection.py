@@ -75,14 +75,14 @@ def in_process(
 def check_for_server(local: StrPath | None, judges: Sequence[str] | None) -> None:
     if local:
         raise InvalidInputError(
-            "a server has its own configuration and data folder; leave those options out, or run "
-            "without a server by leaving out the URL and SEMRECALL_URL"
+            "a server has its own configuration and data folder. Leave those options out, or run "
+            "without a server by giving `url=''`"
         )
     for judge in judges or ():
         if "/" in judge:
             raise InvalidInputError(
-                f"a server uses only the judges that its owner configured; give the name of one "
-                f"in place of {judge!r}"
+                f"a server uses only the judges that its owner configured. Give the name of one "
+                f"in place of {judge!r}, or run without a server by giving `url=''`"
             )
 
 

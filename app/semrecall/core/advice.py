@@ -37,6 +37,7 @@ TERMS = [
     Term("columns=...", "--column FILE:ROLE=NAME"),
     Term("limits", "--fail-under", "limits"),
     Term("names", "--grade"),
+    Term("url=''", "--url ''"),
     Term("sample", "--sample", "sample"),
     Term("skip_dangling", "semrecall judge --skip-dangling"),
     Term("humans", "--human"),
@@ -59,7 +60,9 @@ TERMS = [
         "semrecall change NAME --update-thresholds",
         'PATCH /v1/datasets/{name} {"update_thresholds": true}',
     ),
-    Term("Client.restore_dataset", "semrecall delete --undo", "POST /v1/datasets/{name}/restore"),
+    Term(
+        "Client.restore_dataset", "semrecall delete NAME --undo", "POST /v1/datasets/{name}/restore"
+    ),
     Term("Client.save_run", "semrecall metrics --save-as", "PUT /v1/datasets/{name}/runs/{run}"),
     Term("Client.agreement", "semrecall agreement", "GET /v1/datasets/{name}/agreement"),
     Term("revision=N", "--revision N", '"revision": N'),

@@ -202,6 +202,11 @@ class Batch(Result):
         return self.ended or (self.status == "paused" and not waiting)
 
     @property
+    def in_rounds(self) -> bool:
+        """Its pending labels are then only those of the present round."""
+        return self.strategy == "misses_first"
+
+    @property
     def to_finish(self) -> float | None:
         """What the pending labels cost at each judge's rate so far, if all have one."""
         total = 0.0

@@ -20,6 +20,11 @@ async def back_up(context: Context, path: Path) -> dict[str, int]:
             try:
                 async with context.database.snapshot() as connection:
                     counts = await backup.write(connection, draft)
+                if not any(counts.values()):
+                    raise InvalidInputError(
+                        f"{context.settings.describe_database()} is empty, so there is nothing to "
+                        "back up. Run this on the server's machine, with its `data_dir`"
+                    )
                 draft.flush()
                 os.fsync(draft.fileno())
                 Path(draft.name).rename(path)

@@ -76,9 +76,13 @@ async def test_neither_a_file_nor_a_database_is_ever_overwritten(start, new_data
         assert await empty.rows("texts") == 0
 
 
-async def test_restore_does_not_drop_what_arrives_as_it_begins(start, tmp_path):
+async def test_restore_does_not_drop_what_arrives_as_it_begins(start, new_database, tmp_path):
     api, file = await start(worker=False), tmp_path / "backup.zip"
-    await back_up(api.context, file)
+    with pytest.raises(InvalidInputError, match="is empty, so there is nothing to back up"):
+        await back_up(api.context, file)
+    assert not [*tmp_path.glob("*backup*")]
+    await (other := await start(url=new_database())).batch(queries(1, 1))
+    await back_up(other.context, file)
     async with api.context.database.transaction() as connection:
         await locks.lock_cache(connection)
         await texts.save(connection, {b"hash": "being submitted"})
