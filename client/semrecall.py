@@ -56,4 +56,6 @@ def _load() -> None:
 
 _load()
 if __name__ == "__main__":
+    if sys.modules["semrecall"].__file__.startswith(str(_FOLDER)):
+        sys.exit(f"Only semrecall-client is installed, and it has no commands. {_WHOLE}")
     import semrecall.__main__  # noqa: F401

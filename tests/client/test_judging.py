@@ -250,8 +250,13 @@ def test_errors_carry_the_servers_detail(serve, monkeypatch):
     monkeypatch.setenv("SEMRECALL_URL", serve(worker=False, api_keys="dummy"))
     with semrecall.Client() as keyless, pytest.raises(semrecall.ServiceError, match="API_KEY"):
         keyless.datasets()
+    with semrecall.Client(api_key="x") as wrong, pytest.raises(Exception, match="key is not valid"):
+        wrong.datasets()
     monkeypatch.setenv("SEMRECALL_API_KEY", "dummy")
+    with semrecall.Client(f"{wrong.url}/v1") as lost, pytest.raises(Exception, match="end in /v1"):
+        lost.datasets()
     with semrecall.Client() as client:
+        assert client.estimate(queries(1, 1), judges="a").panel == ["a"]
         odd = "a b?c#d%2F é"
         scraped = [{"id": 1, "text": "half a pair \ud83d", "candidates": ["x"]}]
         client.judge(scraped, dataset=odd, judges=[], score_kind="l2")

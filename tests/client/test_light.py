@@ -47,7 +47,7 @@ def python(paths, *arguments):
 def test_it_posts_and_scores_and_otherwise_says_what_to_install(site, serve):
     printed = python([site], Path(__file__).with_name("light_pipeline.py"), serve(worker=False))
     assert printed.count("The light client works.") == 1, printed
-    assert "`pip install .`" in python([site], "-m", "semrecall")
+    assert python([site], "-m", "semrecall").startswith("Only semrecall-client is installed")
 
 
 def test_other_programs_and_typos_get_the_usual_import_errors(site):

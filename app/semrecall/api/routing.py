@@ -26,9 +26,10 @@ READ_ONLY = {"x-read-only": True}
 
 def check_access(request: Request, writes: bool) -> None:
     if (caller := identify_by_headers(request)) is None:
+        sent = "that key is not valid; " * ("authorization" in request.headers)
         raise HTTPException(
             401,
-            "send one of this server's keys as `Authorization: Bearer KEY`",
+            f"{sent}send one of this server's keys as `Authorization: Bearer KEY`",
             {"WWW-Authenticate": "Bearer"},
         )
     if writes and not caller.writes:

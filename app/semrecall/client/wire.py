@@ -144,6 +144,11 @@ class Wire:
             return _PassingError(message, status != 429, retry_after)
         if not isinstance(detail, str):
             return ServiceError(f"{answered}, and not as semrecall would; check the URL")
+        if status == 404 and detail == "Not Found":
+            return ServiceError(
+                f"{answered}. Check the URL, which must not end in /v1, and that the server is "
+                "not older than this client"
+            )
         if status in _ERRORS:
             return _ERRORS[status](reword(detail, "python"), code=code)
         hint = ". The client takes it from SEMRECALL_API_KEY" if status == 401 else ""

@@ -35,6 +35,7 @@ def _raters(found: DatasetSummary) -> Table:
         for name, s in found.sources.items()
     )
     notes = [f"Deleted {local_time(found.archived_at)}."] if found.archived_at else []
+    notes += [f"Consensus: {found.consensus}."] * (found.consensus != "majority")
     notes += (f"{name}: {reword(j.note, 'python')}" for name, j in found.judges.items() if j.note)
     return Table("", ["Source", "Details"], rows, notes, (0, 1))
 
