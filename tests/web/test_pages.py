@@ -176,6 +176,24 @@ async def test_verdict_is_the_pairs_own_however_many_runs_are_stored(service):
         assert "1.000 0 0 same" in page
 
 
+async def test_third_run_neither_moves_nor_blocks_a_comparison(service):
+    asked = [query(f"q{n}", [3, 2, 0], tags={"kind": "ab"[n % 2]}) for n in range(4)]
+    await service.batch(asked)
+    await store_run(service, "old", {q["id"]: ["d0", "d1", "d2"] for q in asked})
+    await store_run(service, "new", {q["id"]: ["d2", "d1", "d0"] for q in asked})
+    await store_run(service, "misfit", {"q0": [["d0", 0.1], ["d1", 0.2]]}, score_kind="l2")
+    later = [query(q["id"], [3, 2, 0, 3], tags={"kind": "z"}) for q in asked]
+    await service.batch(later)
+    await store_run(service, "later", run_of(later, set()))
+    body = {"baseline": "old", "run": "new", "group_by": "kind"}
+    alone = await service.post(f"/v1{D}/compare", body | {"measures": ["nDCG@3"]})
+    found = alone["measures"]["nDCG@3"]
+    page = await read(service, f"{D}/compare", measure="nDCG@3", **body)
+    assert "new {baseline:.4f} {run:.4f} {mean:+.4f}".format(**found) in page
+    assert f"b 2 {found['mean']:+.4f}" in page
+    assert "misfit unknown" in page
+
+
 async def test_history_leaves_a_gap_at_an_unknown_version_and_compare_explains_it(service):
     asked = [query(f"q{n}", [3, 3]) for n in range(8)]
     await service.batch(asked, strategy="on_demand")

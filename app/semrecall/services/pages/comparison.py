@@ -1,7 +1,7 @@
 """The stored runs beside a baseline, and the queries that got worse in one of them."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,8 @@ from semrecall.services.pages.stored import Selection, select
 from semrecall.services.reports import LabelledDataset
 from semrecall.store import kept
 from semrecall.store.datasets import runs
+from semrecall.store.datasets.datasets import Dataset
+from semrecall.store.datasets.runs import StoredRun
 from semrecall.store.postgres.database import Connection
 
 _WORSE = 25
@@ -88,26 +90,55 @@ async def compared_of(
         | {"baseline": baseline, "runs": [chosen], "measures": [selection.measure]}
         | {"all_worse": True}
     )
-    rows: dict[str, RunRow] = {}
-    try:
-        named = [(baseline, old), *((name, every[name]) for name in names)]
-        found = await load_runs(connection, selection.dataset, named, request)
-    except (InvalidInputError, SetupError) as error:
-        reasons = dict.fromkeys(names, str(error))
-    else:
+    named = {name: every[name] for name in names}
+    pairs, reasons = await _load_pairs(connection, selection.dataset, baseline, old, named, request)
+    if found := pairs.get(chosen):
         if selection.choice.group_by in found.loaded.labelled.tag_names:
             request = request.model_copy(update={"group_by": selection.choice.group_by})
         if not (request.k or selection.dataset.settings.pool):
-            k = max(1, *(_depth(found, row) for row in (0, names.index(chosen) + 1)))
-            request = request.model_copy(update={"k": k})
-        rows, reasons = await asyncio.to_thread(_compare, found, request, names, chosen)
+            request = request.model_copy(update={"k": max(1, _depth(found, 0), _depth(found, 1))})
+    rows, unfit = await asyncio.to_thread(_compare, pairs, request, chosen)
     result = rows[chosen].result if chosen in rows else None
     worse = result.worse_queries if result else []
     listed = paginate(worse, page or 1, _WORSE if page else len(worse) + 1)
     # Asked for no measure, the sentence adds recall where Semantic Recall is open.
     asked = [] if selection.measure == "semantic_recall" else [selection.measure]
     verdict = sentence(baseline, chosen, result.all_measures(), asked) if result else None
-    return Compared(baseline, chosen, _corrected(rows), reasons | refused, verdict, listed)
+    return Compared(baseline, chosen, _corrected(rows), reasons | unfit | refused, verdict, listed)
+
+
+async def _load_pairs(
+    connection: Connection,
+    dataset: Dataset,
+    baseline: str,
+    old: StoredRun,
+    named: Mapping[str, StoredRun],
+    request: DatasetCompareRequest,
+) -> tuple[dict[str, LoadedRuns], dict[str, str]]:
+    """Each run with the baseline, or why it cannot be loaded.
+
+    Runs that are loaded together get the labels and tags of the newest one's revision. So only
+    those of one revision are, or all of a pool's, which have its latest anyway.
+    """
+    by_revision: dict[int, list[str]] = {}
+    for name, run in named.items():
+        by_revision.setdefault(0 if dataset.settings.pool else run.revision, []).append(name)
+    waiting, pairs, refused = [*by_revision.values()], {}, {}
+    while waiting:
+        names = waiting.pop()
+        sides = [(baseline, old), *((name, named[name]) for name in names)]
+        try:
+            found = await load_runs(connection, dataset, sides, request)
+        except (InvalidInputError, SetupError) as error:
+            if len(names) > 1:
+                waiting += [[name] for name in reversed(names)]
+            else:
+                refused[names[0]] = str(error)
+            continue
+        for row, name in enumerate(names, 1):
+            revisions = [found.revisions[0], found.revisions[row]]
+            pairs[name] = replace(found, runs=[found.runs[0], found.runs[row]], revisions=revisions)
+    return {name: pairs[name] for name in named if name in pairs}, refused
 
 
 def _depth(found: LoadedRuns, row: int) -> int:
@@ -115,20 +146,19 @@ def _depth(found: LoadedRuns, row: int) -> int:
 
 
 def _compare(
-    found: LoadedRuns, request: DatasetCompareRequest, names: Sequence[str], chosen: str
+    pairs: Mapping[str, LoadedRuns], request: DatasetCompareRequest, chosen: str
 ) -> tuple[dict[str, RunRow], dict[str, str]]:
     """A run that is refused gets the reason, and does not hold up the others."""
     rows, refused = {}, {}
     brief = request.model_copy(update={"group_by": None, "all_worse": False})
-    for row, name in enumerate(names, 1):
-        run, revision = found.runs[row], found.revisions[row]
-        pair = replace(found, runs=[found.runs[0], run], revisions=[found.revisions[0], revision])
+    for name, pair in pairs.items():
         try:
             (result,) = pair.compare(request if name == chosen else brief)
         except (InvalidInputError, ConflictError) as error:
             refused[name] = str(error)
         else:
-            rows[name] = RunRow(result, _depth(found, row), count_missing(found, run, revision))
+            missing = count_missing(pair, pair.runs[1], pair.revisions[1])
+            rows[name] = RunRow(result, _depth(pair, 1), missing)
     return rows, refused
 
 
