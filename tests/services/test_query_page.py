@@ -10,6 +10,7 @@ from semrecall.services.pages.query import read_query
 from semrecall.store.cache import labels
 from semrecall.store.datasets import aligned_grades
 from tests.harness import queries, query
+from tests.web.common import read
 
 D = "/v1/datasets/d"
 
@@ -41,6 +42,23 @@ async def test_figures_beside_a_baseline_are_those_of_the_whole_runs(service, po
                 assert shown.value == defined(own.value[0]) or name == "semantic_recall"
 
 
+@pytest.mark.parametrize("pool", [False, True])
+async def test_each_list_has_the_texts_and_verdicts_that_its_run_searched(service, pool):
+    await service.batch([query("q", [3, 0])], pool=pool)
+    await store(service, "old", q="01")
+    await service.batch([query("q", [0, 2])], pool=pool)
+    await store(service, "new", q="10")
+    shown = {
+        "old": "P@1 1.0000 1 3 relevant d0 {} passage 0 of q, grade=3",
+        "new": "P@1 1.0000 1 2 relevant d1 {} passage 1 of q, grade=2",
+    }
+    for baseline, run in ("old", "new"), ("new", "old"):
+        chosen = {"id": "q", "baseline": baseline, "run": run, "measure": "P@1"}
+        page = await read(service, "/datasets/d/query", **chosen)
+        assert shown[baseline].format("lost") in page
+        assert shown[run].format("new") in page
+
+
 async def test_new_label_makes_the_page_read_only_its_own_query_and_failed_ones(
     service, monkeypatch
 ):
@@ -55,14 +73,14 @@ async def test_new_label_makes_the_page_read_only_its_own_query_and_failed_ones(
            INSERT INTO failures SELECT *, 'refused', '' FROM gone"""
     )
     await service.sql("UPDATE labels SET grade = 3")
-    read, real = set(), labels.read_grades
+    seen, real = set(), labels.read_grades
 
     def watched(connection, judges, lists):
-        read.update(ranked.query_id for ranked in lists)
+        seen.update(ranked.query_id for ranked in lists)
         return real(connection, judges, lists)
 
     monkeypatch.setattr(labels, "read_grades", watched)
     monkeypatch.setattr(aligned_grades, "read", None)
     view = await read_query(service.context, "d", choice)
-    assert (view.result.query.semantic_recall, read) == (0.5, {"q0", "q1"})
+    assert (view.result.query.semantic_recall, seen) == (0.5, {"q0", "q1"})
     assert [failure.error for failure in view.heading.failures] == ["refused"]

@@ -68,8 +68,8 @@ class RankedLists:
 
     depth: int
     ranks: list[tuple[StoredRun, dict[str, int]]]
-    rows: dict[str, CandidateRow]
-    """For those of the hits that are candidates."""
+    rows: dict[int, dict[str, CandidateRow]]
+    """By run id, for those of its hits that are candidates, with the texts that it searched."""
     figures: dict[int, dict[str, QueryFigure]]
     """By run id and measure."""
 
@@ -191,21 +191,30 @@ async def _side_by_side(
     for measure in classic_among([selection.measure]):
         most = cutoff_of(measure)
     most = min(most or _CANDIDATES, _CANDIDATES)
-    sides, others = [(selection.run, _ranks(hits, query_id, most))], {}
+    sides = [(selection.run, _ranks(hits, query_id, most))]
     if (old := selection.baseline) and old != selection.run:
         sides.insert(0, (old, _ranks(await runs.read_hits(connection, old), query_id, most)))
-        others = await candidates.read(connection, dataset, old.revision, query_ids=[query_id])
+    then = [await _known_to(connection, dataset, run, query_id) for run, _ in sides]
     beside = await hit_texts.read(connection, dataset, None, [query_id])
-    lists = hit_texts.merged({query_id: ranked}, beside, hit_texts.by_query(others.values()))
-    pooled = await load(
-        connection, [*lists.values()], labelled.raters, labelled.rubric, labelled.rule
-    )
-    doc_ids = pooled.lists[0].doc_ids
-    columns = [n for n, doc_id in enumerate(doc_ids) if any(doc_id in side for _, side in sides)]
-    rows = await read_candidates(connection, pooled, paginate(columns, 1, 2 * most))
+    rows = {}
+    for (run, ranks), own in zip(sides, then, strict=True):
+        (searched,) = hit_texts.merged(own, {query_id: ranked}, beside, *then).values()
+        pooled = await load(connection, [searched], labelled.raters, labelled.rubric, labelled.rule)
+        columns = [n for n, doc_id in enumerate(searched.doc_ids) if doc_id in ranks]
+        found = await read_candidates(connection, pooled, paginate(columns, 1, most))
+        rows[run.id] = {row.candidate.doc_id: row for row in found.items}
     k = result.metrics.k if result else None
     figures = await _figures(connection, selection, [run for run, _ in sides], k, query_id)
-    return RankedLists(most, sides, {row.candidate.doc_id: row for row in rows.items}, figures)
+    return RankedLists(most, sides, rows, figures)
+
+
+async def _known_to(
+    connection: Connection, dataset: Dataset, run: StoredRun, query_id: str
+) -> hit_texts.Lists:
+    """The query's texts as they were when the run was stored."""
+    own = await candidates.read_packed(connection, dataset, run.revision, [query_id])
+    beside = await hit_texts.read(connection, dataset, run.hits_revision, [query_id])
+    return hit_texts.merged(hit_texts.by_query(own), beside)
 
 
 async def _figures(
