@@ -194,6 +194,16 @@ async def test_third_run_neither_moves_nor_blocks_a_comparison(service):
     assert "misfit unknown" in page
 
 
+async def test_query_that_got_worse_is_shown_at_the_comparisons_depth(service):
+    await service.batch([query("q", [3] * 4)])
+    await store_run(service, "old", {"q": ["d0", "d1", "d2", "d3"]})
+    await store_run(service, "short", {"q": ["d0", "d1"]})
+    page = (await service.client.get(f"{D}/compare")).text
+    assert "question q q -0.5000" in words(page)
+    link = re.search(r'href="([^"]*/query[^"]*)', page)[1].replace("&amp;", "&")
+    assert "Run short Recall 0.5000" in await read(service, link)
+
+
 async def test_history_leaves_a_gap_at_an_unknown_version_and_compare_explains_it(service):
     asked = [query(f"q{n}", [3, 3]) for n in range(8)]
     await service.batch(asked, strategy="on_demand")
