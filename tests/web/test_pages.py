@@ -204,6 +204,15 @@ async def test_query_that_got_worse_is_shown_at_the_comparisons_depth(service):
     assert "Run short Recall 0.5000" in await read(service, link)
 
 
+async def test_run_without_a_cost_is_not_scored_on_queries_added_since(service):
+    asked = [query(f"q{n}", [3, 3]) for n in range(4)]
+    for name, known in ("old", asked[:2]), ("new", asked):
+        await service.batch(known)
+        await store_run(service, name, run_of(known, set()))
+    page = await read(service, D, measure="P@2")
+    assert "old revision 1 1.0000 0.158–1.000 1.0000 0.158–1.000 unknown 1.0000" in page
+
+
 async def test_history_leaves_a_gap_at_an_unknown_version_and_compare_explains_it(service):
     asked = [query(f"q{n}", [3, 3]) for n in range(8)]
     await service.batch(asked, strategy="on_demand")

@@ -78,8 +78,8 @@ async def score_stored(
 ) -> list[Scored]:
     """A run that cannot be scored gets the reason, and does not hold up the others.
 
-    Runs that are `competing` get one k and the same queries. Otherwise each name has its own k,
-    and each version the queries of its revision.
+    Runs that are `competing` get one k, and on a pool the same queries. Otherwise each name has
+    its own k, and each version the queries of its revision.
     """
 
     async def score(some: Sequence[StoredRun]) -> list[Scored]:
@@ -117,7 +117,8 @@ def _score(
     for rows in groups.values():
         k = options.k or max(1, *(scored[row].depth for row in rows))
         given = [found.runs[row] for row in rows]
-        given = [replace(one, query_ids=None) for one in given] if competing else given
+        if competing and found.loaded.dataset.settings.pool:
+            given = [replace(one, query_ids=None) for one in given]
         by_run = score_runs(
             given,
             found.measures,
