@@ -104,6 +104,17 @@ async def test_runs_of_two_revisions_are_paired_on_the_queries_that_both_have(se
     assert recalls["semantic_recall"]["mean"] == 0
 
 
+async def test_a_reworded_query_is_left_out_whichever_measures_are_named(service):
+    await service.batch([query(q, [3, 3]) for q in "ab"])
+    await service.call("PUT", "/v1/datasets/d/runs/old", {"run": hits(a="01", b="01")})
+    await service.batch([query("a", [3, 3], text="another question")])
+    body = {"baseline": "old", "run": hits(a="09", b="01")}
+    for measures in None, ["recall", "P@2"]:
+        found = await service.post(COMPARE, body | {"measures": measures})
+        assert (found["queries"], found["recall"]["mean"]) == (1, 0)
+        assert "reworded, which are left out: 1 ('a')" in str(found["notes"])
+
+
 def outside(text):
     return {"queries": [query("a", []) | {"candidates": [{"id": "d9", "text": text}]}]}
 

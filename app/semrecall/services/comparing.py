@@ -177,6 +177,7 @@ async def load_runs(
     lists: dict[int, Lists] = {n: by_query(found.labelled.lists) for n, found in truths.items()}
     for revision in {*revisions} - lists.keys():
         lists[revision] = await hit_texts.known_at(connection, dataset, revision)
+    newest = {q: r for n in wanted for q, r in lists[n].items() if r.query_hash}
     is_narrowed = bool(request.only_queries) or any(one.only_queries for one in given)
 
     def compared(one: _Searched) -> ComparedRun:
@@ -188,7 +189,11 @@ async def load_runs(
             found = ComparedRun(_on_queries(run, asked, set(run.query_ids) - own))
         else:
             at = truths[one.revision]
-            found = ComparedRun(at.to_run(one.name, one.hits, one.kind), at.truth, at.relevance)
+            run, wordings = (
+                at.to_run(one.name, one.hits, one.kind),
+                _wordings(lists[at.revision], newest),
+            )
+            found = ComparedRun(run, at.truth, at.relevance, wordings=wordings)
         return replace(found, query_ids=own) if len(lists) > 1 or is_narrowed else found
 
     found = [await asyncio.to_thread(compared, one) for one in given]
@@ -295,19 +300,22 @@ async def _with_grading(
     return replace(found, runs=compared, pooled=pooled, grading=grading, own_labels=own_labels)
 
 
-def _with_own_texts(one: ComparedRun, grading: Grading, changed: Lists, now: Lists) -> ComparedRun:
-    wordings = {
-        query_id: ranked.query_hash or b""
-        for query_id, ranked in changed.items()
-        if ranked.query_hash != now[query_id].query_hash
+def _wordings(own: Lists, now: Lists) -> dict[str, bytes]:
+    return {
+        query_id: ranked.query_hash
+        for query_id, ranked in own.items()
+        if ranked.query_hash and ranked.query_hash != now[query_id].query_hash
     }
+
+
+def _with_own_texts(one: ComparedRun, grading: Grading, changed: Lists, now: Lists) -> ComparedRun:
     query_id, ranked = next(iter(changed.items()))
     note = (
         "The run searched texts that have changed since, such as "
         f"{first_change(ranked, now[query_id])}, and is scored on the labels of the earlier texts."
     )
     run = replace(one.run, notes=[*one.run.notes, note])
-    return replace(one, run=run, grading=grading, wordings=wordings)
+    return replace(one, run=run, grading=grading, wordings=_wordings(changed, now))
 
 
 async def on_dataset(
