@@ -158,6 +158,18 @@ async def test_a_hit_beside_exact_results_keeps_the_text_that_its_run_found(serv
         assert (found["baseline"], found["run"]) == (1, run)
 
 
+async def test_history_keeps_the_hits_labels_of_a_query_that_was_dropped_since(service):
+    await service.batch([query(q, [0]) for q in "ab"])
+    await service.post("/v1/datasets/d/hits", outside("grade=3"))
+    await service.call("PUT", "/v1/datasets/d/runs/r", {"run": hits(a="9", b="0")})
+    asked = {"run": "r", "measures": ["P@1"]}
+    alone = await service.post(EVALUATE, asked | {"judge_missing": True}, wait=60)
+    await service.batch([query("b", [0])], replace=True)
+    await service.call("PUT", "/v1/datasets/d/runs/r", {"run": hits(b="0")})
+    first, _ = (await service.post("/v1/datasets/d/history", asked))["runs"]
+    assert first["measures"]["P@1"]["mean"] == alone["measures"]["P@1"] == 0.5
+
+
 async def test_a_comparison_of_some_queries_says_so_and_has_no_p(service):
     await service.batch([query(q, [0, 3]) for q in "abcdefg"], pool=True, strategy="on_demand")
     await service.batch([query("a", [0, 3])])

@@ -259,7 +259,8 @@ async def _with_grading(
     dataset, exact = loaded.dataset, loaded.labelled
     now, scope = lists[loaded.revision], None
     if not dataset.settings.pool:
-        hits = await hit_texts.read(connection, dataset, request.pool_revision, now)
+        query_ids = set[str]().union(*lists.values())
+        hits = await hit_texts.read(connection, dataset, request.pool_revision, query_ids)
         older = [lists[n] for n in sorted(lists, reverse=True)[1:]]
         now = await asyncio.to_thread(merged, now, hits, *older)
     elif all(one.query_ids for one in found.runs):
