@@ -158,6 +158,16 @@ async def test_a_hit_beside_exact_results_keeps_the_text_that_its_run_found(serv
         assert (found["baseline"], found["run"]) == (1, run)
 
 
+async def test_an_imported_label_that_a_hit_uses_is_not_said_to_be_left_out(service):
+    await service.batch([query("a", [0])])
+    await service.post("/v1/datasets/d/hits", outside("grade=0"))
+    labels = [{"query_id": "a", "doc_id": doc_id, "grade": 1} for doc_id in ("d8", "d9")]
+    await service.post("/v1/datasets/d/labels", {"source": "p", "kind": "human", "labels": labels})
+    found = await service.post(EVALUATE, {"run": hits(a="9"), "measures": ["P@1"]})
+    assert found["measures"] == {"P@1": 1}
+    assert found["notes"][-1].startswith("1 imported labels are left out")
+
+
 async def test_history_keeps_the_hits_labels_of_a_query_that_was_dropped_since(service):
     await service.batch([query(q, [0]) for q in "ab"])
     await service.post("/v1/datasets/d/hits", outside("grade=3"))

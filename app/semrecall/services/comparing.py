@@ -39,6 +39,7 @@ from semrecall.services.reports import (
     LabelledDataset,
     check_has_recalls,
     check_takes_queries,
+    count_matched,
     qrels_of,
     truth_of,
 )
@@ -111,10 +112,14 @@ class LoadedRuns:
         return results
 
     def _notes(self) -> list[str]:
-        if self.grading and self.grading.qrels.name == PANEL and self.loaded.unmatched:
+        if not (self.grading and self.grading.qrels.name == PANEL and self.loaded.unmatched):
+            return []
+        # Hits that have texts, and older revisions' candidates, take their labels too.
+        taken = max(0, count_matched(self.pooled) - count_matched(self.loaded.labelled))
+        if left_out := self.loaded.unmatched - taken:
             return [
-                f"{self.loaded.unmatched:,} imported labels are left out, because their documents "
-                "are not candidates. To use all the labels of one source, name it with `source`."
+                f"{left_out:,} imported labels are left out, because their documents are not "
+                "candidates. To use all the labels of one source, name it with `source`."
             ]
         return []
 

@@ -68,8 +68,7 @@ class LabelledDataset:
 
         async def read() -> Self:
             stored = sum((await imported.count(connection, labelled.raters.sources)).values())
-            matched = (labelled.votes.grades[len(labelled.raters.judges) :] != MISSING).sum()
-            unmatched = stored - int(matched + labelled.lapsed.sum())
+            unmatched = stored - count_matched(labelled)
             failures = await views.read_failures(connection, labelled)
             return cls(dataset, revision, labelled, unmatched, failures, sampled, weighted)
 
@@ -222,6 +221,12 @@ class LabelledDataset:
                     f"it calls nothing relevant. Check that the cutoff is on its scale."
                 )
         return vars(result) | vars(basis) | {"notes": notes}
+
+
+def count_matched(labelled: Labelled) -> int:
+    """The imported labels that belong to one of its candidates, with those that have lapsed."""
+    holding = (labelled.votes.grades[len(labelled.raters.judges) :] != MISSING).sum()
+    return int(holding + labelled.lapsed.sum())
 
 
 def plain_metrics(request: MetricsRequest) -> Metrics:
