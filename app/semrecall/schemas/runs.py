@@ -86,10 +86,10 @@ class ScoredVersion(RunSummary):
     k: int | None
     """The k of the recalls."""
     measures: dict[str, Figure]
-    """Empty if it cannot be scored."""
-    depth: int
+    """Empty if it cannot be scored. The next two are then None."""
+    depth: int | None
     """The length of its longest list."""
-    missing_queries: int
+    missing_queries: int | None
     """How many of the dataset's queries it has no hits for. They score 0."""
     reason: str | None
     """Why it cannot be scored or, in a pick, chosen."""

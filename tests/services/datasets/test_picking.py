@@ -48,6 +48,8 @@ async def test_pick_covers_every_run_and_says_why_one_cannot_win(service):
     assert list(runs) == ["old", "partial", "foreign", "shallow", "relevant", "exact", "unpriced"]
     assert "revision 1" in runs["old"]["reason"]
     assert "shares no document id" in runs["foreign"]["reason"]
+    for unscored in runs["old"], runs["foreign"]:
+        assert (unscored["depth"], unscored["missing_queries"]) == (None, None)
     assert (runs["partial"]["missing_queries"], runs["partial"]["measures"]["recall"]["mean"]) == (
         5,
         0.5,

@@ -52,8 +52,8 @@ class Scored:
             **vars(summary_of(self.stored)),
             k=self.k,
             measures=figures,
-            depth=self.depth,
-            missing_queries=self.missing,
+            depth=self.depth if figures else None,
+            missing_queries=self.missing if figures else None,
             reason=self.reason,
         )
 
