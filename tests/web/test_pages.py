@@ -10,6 +10,7 @@ from semrecall.core.agreement.results import Agreement
 from semrecall.core.wording import dollars
 from semrecall.render.agreement import agreement_tables
 from semrecall.render.table import Null
+from semrecall.web import plots
 from semrecall.web.charts import ticks_between
 from semrecall.web.figures import Reasons, grade_keys
 from tests.harness import CALL_COST, queries, query
@@ -211,6 +212,21 @@ async def test_run_without_a_cost_is_not_scored_on_queries_added_since(service):
         await store_run(service, name, run_of(known, set()))
     page = await read(service, D, measure="P@2")
     assert "old revision 1 1.0000 0.158–1.000 1.0000 0.158–1.000 unknown 1.0000" in page
+
+
+async def test_run_that_cannot_be_picked_is_off_the_line(service, monkeypatch):
+    asked = [query(f"q{n}", [3, 3]) for n in range(4)]
+    await service.batch(asked, score_kind="similarity")
+    too_good = {q["id"]: [["x", 0.99], ["d0", 0.9]] for q in asked}
+    await store_run(service, "by-semantic_recall", too_good, cost={"ms": 1})
+    await store_run(service, "exact", run_of(asked, set()), cost={"ms": 2})
+    picks = await service.post(f"/v1{D}/pick", {"target": 0.95})
+    assert [run["cost"] for run in picks["frontier"]] == [2]
+    drawn = {}
+    monkeypatch.setattr(plots, "lines", lambda title, series, _: drawn.update({title: series}))
+    await read(service, D, measure="recall")
+    (line,) = (one for one in drawn["Recall against cost"] if one.kind == "recall")
+    assert [point.x for point in line.points] == [2]
 
 
 async def test_history_leaves_a_gap_at_an_unknown_version_and_compare_explains_it(service):

@@ -92,7 +92,7 @@ def against_cost(picks: RunPicks, measure: str) -> Markup | None:
     places = (np.log10(costs) if logarithmic else costs).tolist()
     series = [Series("target", [Point(x(ticks), picks.target) for x in (min, max)], dots=False)]
     for name in sorted(filter(picks.best.get, picks.best), key=lambda name: name == measure):
-        means = np.array([_mean(run, name) for run in runs], np.float64)
+        means = np.array([None if run.reason else _mean(run, name) for run in runs], np.float64)
         line = [Point(places[row], means[row]) for row in frontier(costs, means).tolist()]
         # Steps, as no run lies between two points.
         line = line[:1] + [p for a, b in pairwise(line) for p in (Point(b.x, a.y), b)]
