@@ -214,7 +214,7 @@ async def test_run_without_a_cost_is_not_scored_on_queries_added_since(service):
     assert "old revision 1 1.0000 0.158–1.000 1.0000 0.158–1.000 unknown 1.0000" in page
 
 
-async def test_run_that_cannot_be_picked_is_off_the_line(service, monkeypatch):
+async def test_run_that_cannot_be_picked_is_off_the_line_and_keeps_its_name(service, monkeypatch):
     asked = [query(f"q{n}", [3, 3]) for n in range(4)]
     await service.batch(asked, score_kind="similarity")
     too_good = {q["id"]: [["x", 0.99], ["d0", 0.9]] for q in asked}
@@ -224,9 +224,10 @@ async def test_run_that_cannot_be_picked_is_off_the_line(service, monkeypatch):
     assert [run["cost"] for run in picks["frontier"]] == [2]
     drawn = {}
     monkeypatch.setattr(plots, "lines", lambda title, series, _: drawn.update({title: series}))
-    await read(service, D, measure="recall")
+    page = await read(service, D, measure="recall")
     (line,) = (one for one in drawn["Recall against cost"] if one.kind == "recall")
     assert [point.x for point in line.points] == [2]
+    assert " by-semantic_recall cannot be picked" in page
 
 
 async def test_history_leaves_a_gap_at_an_unknown_version_and_compare_explains_it(service):

@@ -75,7 +75,7 @@ def advice(message: str) -> Markup:
 def titled(text: str) -> str:
     """With the recalls' names as people write them."""
     for name in ("semantic_recall", "tolerant_recall"):
-        text = text.replace(name, RECALL_TITLES[name])
+        text = re.sub(rf"(?<![\w-]){name}(?![\w-])", RECALL_TITLES[name], text)
     return RECALL_TITLES.get(text, text)
 
 

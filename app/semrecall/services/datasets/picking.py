@@ -226,7 +226,7 @@ def _notes(result: RunPicks, scored: list[Scored]) -> Iterator[str]:
             )
     for one in scored:
         if one.scores and one.reason and result.cost in one.stored.cost:
-            yield f"{one.stored.name} cannot be picked: {one.reason}."
+            yield f"The run {one.stored.name} cannot be picked: {one.reason}."
     if partial := [run.name for run in result.runs if run.missing_queries]:
         yield f"These runs lack some of the queries, which score 0: {listing(partial)}."
     if short := [one.stored.name for one in scored if one.k and one.depth < one.k]:
