@@ -230,6 +230,17 @@ async def test_run_that_cannot_be_picked_is_off_the_line_and_keeps_its_name(serv
     assert " by-semantic_recall cannot be picked" in page
 
 
+async def test_failed_hit_outside_the_candidates_is_not_said_to_be_bought(service, provider):
+    await service.batch([query("q", [3])])
+    hit = query("q", []) | {"candidates": [{"id": "x", "text": "outside"}]}
+    await service.post(f"/v1{D}/hits", {"queries": [hit]})
+    provider.respond = lambda _: Reply.refusal()
+    asked = {"run": {"q": ["x", "d0"]}, "measures": ["P@2"], "judge_missing": True}
+    await service.post(f"/v1{D}/evaluate", asked, wait=60)
+    assert "1 label failed" in await read(service, "/")
+    assert "hits from outside the candidates" in await read(service, f"{D}/failed")
+
+
 async def test_history_leaves_a_gap_at_an_unknown_version_and_compare_explains_it(service):
     asked = [query(f"q{n}", [3, 3]) for n in range(8)]
     await service.batch(asked, strategy="on_demand")
