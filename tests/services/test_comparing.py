@@ -115,6 +115,19 @@ async def test_a_reworded_query_is_left_out_whichever_measures_are_named(service
         assert "reworded, which are left out: 1 ('a')" in str(found["notes"])
 
 
+async def test_a_query_keeps_its_tag_and_text_beside_a_run_whose_revision_dropped_it(service):
+    asked = [query(q, [3, 3], tags={"kind": q}) for q in "ab"]
+    await service.batch(asked)
+    for name, found in ("old", "01"), ("new", "09"):
+        await service.call("PUT", f"/v1/datasets/d/runs/{name}", {"run": hits(a="01", b=found)})
+    await service.batch(asked[:1], replace=True)
+    await service.call("PUT", "/v1/datasets/d/runs/later", {"run": hits(a="01")})
+    body = {"baseline": "old", "runs": ["new", "later"], "group_by": "kind"}
+    new, _ = (await service.post(COMPARE, body))["items"]
+    assert [group["tag"] for group in new["by_tag"]] == ["a", "b"]
+    assert [worse["text"] for worse in new["worse_queries"]] == ["question b"]
+
+
 def outside(text):
     return {"queries": [query("a", []) | {"candidates": [{"id": "d9", "text": text}]}]}
 

@@ -88,14 +88,18 @@ class LoadedRuns:
         return DatasetMeasures(**self.loaded.with_basis(found), batch=None)
 
     def compare(self, request: DatasetCompareRequest) -> Comparisons[DatasetComparison]:
+        # Each query as in the newest revision that has it.
+        lists = by_query(r for n in sorted(self.truths) for r in self.truths[n].labelled.lists)
+        if (tags := self.loaded.tags(tag := request.group_by)) is not None:
+            tags = {query_id: r.tags[tag] for query_id, r in lists.items() if tag in r.tags}
         found = compare_runs(
             self.runs[0],
             self.runs[1:],
             self.measures,
             self.grading,
             all_worse=request.all_worse,
-            tags=self.loaded.tags(request.group_by),
-            texts={ranked.query_id: ranked.text for ranked in self.pooled.lists},
+            tags=tags,
+            texts={query_id: ranked.text for query_id, ranked in lists.items()},
             weights=self.loaded.weights,
             **request.options(),
         )
