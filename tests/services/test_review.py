@@ -96,8 +96,22 @@ async def test_changed_text_is_reviewed_again_and_undo_brings_back_the_older_lab
     assert (await service.labels())[0]["labels"]["ann"] == {"grade": None, "lapsed": True}
     assert await sampled(service) == 0
     assert [reveal["grade"] for reveal in await review(service, 9)] == [1]
+    assert (await service.labels(revision=1))[0]["labels"]["ann"] == {"grade": 3}
     await undo(service)
     assert (await service.labels(revision=1))[0]["labels"]["ann"] == {"grade": 3}
+
+
+async def test_each_revision_keeps_the_answer_for_its_own_text_until_that_is_undone(service):
+    async def lapsed():
+        path = "/v1/datasets/d/agreement"
+        return [(await service.get(path, revision=n))["lapsed"] for n in (1, 2, 3)]
+
+    for grade in (3, 1, 3):
+        await service.batch([query("q", [grade])])
+        await review(service, 9)
+    assert await lapsed() == [0, 0, 0]
+    await undo(service)
+    assert await lapsed() == [0, 1, 0]
 
 
 async def test_misses_of_a_stored_run_are_drawn_at_a_higher_recorded_rate(service):

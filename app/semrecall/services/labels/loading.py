@@ -1,7 +1,7 @@
 """Gathers every rater's grades for some candidate lists, and the verdicts that follow."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, count, pairwise
@@ -20,7 +20,7 @@ from semrecall.store import kept
 from semrecall.store.cache import labels, pieces
 from semrecall.store.cache.labels import LabelKey
 from semrecall.store.cache.pieces import PartlyJudged
-from semrecall.store.datasets import aligned_grades, candidates, datasets, imported, raters
+from semrecall.store.datasets import aligned_grades, candidates, datasets, imported, raters, reviews
 from semrecall.store.datasets.datasets import Dataset
 from semrecall.store.datasets.raters import PanelJudge, Raters
 from semrecall.store.postgres.database import Connection
@@ -184,7 +184,8 @@ async def load(
             grades[cell] = grade if grade >= rater.relevant_from else MISSING
     for row, source in enumerate(who.sources, len(who.judges)):
         stored = await imported.read(connection, source, [ranked.query_id for ranked in lists])
-        grades[row], columns = await asyncio.to_thread(_source_grades, stored, lists)
+        answers = await reviews.read_answers(connection, source) if source.reviews else {}
+        grades[row], columns = await asyncio.to_thread(_source_grades, stored, answers, lists)
         lapsed[row, columns] = True
     grades.flags.writeable = lapsed.flags.writeable = False
     votes = Votes(voters, grades, [ranked.query_id for ranked in lists], offsets)
@@ -229,9 +230,11 @@ def _on_scale(grades: Grades, rater: Rater) -> Grades:
 
 
 def _source_grades(
-    stored: imported.ByQuery, lists: Sequence[CandidateList]
+    stored: imported.ByQuery,
+    answers: Mapping[tuple[bytes | None, bytes | None], int],
+    lists: Sequence[CandidateList],
 ) -> tuple[Grades, list[int]]:
-    """With the columns whose label has lapsed."""
+    """With the columns whose label has lapsed. `answers` has a reviewer's for earlier texts too."""
     starts = list(accumulate((len(ranked.doc_ids) for ranked in lists), initial=0))
     grades, lapsed = np.full(starts[-1], MISSING, np.int8), []
     for ranked, start in zip(lists, starts, strict=False):
@@ -244,6 +247,8 @@ def _source_grades(
                 continue
             if imported.same_texts((query_hash, passage_hash), (query, passages[index])):
                 own[index] = grade
+            elif (query, passages[index]) in answers:
+                own[index] = answers[query, passages[index]]
             else:
                 lapsed.append(start + index)
         grades[start : start + len(own)] = own

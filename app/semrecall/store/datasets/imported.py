@@ -58,6 +58,10 @@ async def remove(
     connection: Connection, source: LabelSource, query_hash: bytes, passage_hash: bytes
 ) -> set[tuple[str, str]]:
     """The source's labels for these texts. Returns their query and document ids."""
+    # Even without a row here, a reviewer's answer counts in the revisions that have its texts.
+    await sql(
+        connection, "UPDATE raters SET stamp = gen_random_uuid() WHERE id = :id", id=source.id
+    )
     rows = await sql(
         connection,
         """DELETE FROM imported_labels

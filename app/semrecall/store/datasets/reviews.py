@@ -8,6 +8,7 @@ from sqlalchemy import delete, func, insert, select, update
 
 from semrecall.core.review.sampling import Draw, Reason, Stratum
 from semrecall.store.datasets.datasets import Dataset
+from semrecall.store.datasets.raters import LabelSource
 from semrecall.store.postgres.database import Connection, sql
 from semrecall.store.tables import reviews
 
@@ -50,6 +51,19 @@ async def read(
         statement = statement.where(reviews.c.reviewer == reviewer)
     rows = await connection.execute(statement.order_by(reviews.c.touched_at.desc()))
     return [Review(*row) for row in rows]
+
+
+async def read_answers(
+    connection: Connection, source: LabelSource
+) -> dict[tuple[bytes | None, bytes | None], int]:
+    """A reviewer's grades by the hashes of the query and the passage."""
+    rows = await sql(
+        connection,
+        """SELECT query_hash, passage_hash, grade FROM reviews JOIN raters USING (dataset_id)
+           WHERE raters.id = :id AND reviewer = name AND state = 'answered'""",
+        id=source.id,
+    )
+    return {(query, passage): grade for query, passage, grade in rows}
 
 
 async def read_names(connection: Connection, dataset: Dataset) -> list[str]:
