@@ -33,7 +33,7 @@ async def test_every_route_needs_a_key_and_a_read_key_neither_stores_nor_spends(
     api = await start(api_keys="w1, w2", read_keys="r")
     readable = set()
     for path, methods in (await api.get("/openapi.json"))["paths"].items():
-        url = path.format(name="d", run="r", batch_id="b")
+        url = path.format(name="d", run="r", batch_id="b", source="s")
         for method in methods if path != "/healthz" else ():
             for headers in (None, bearer("wrong"), bearer(""), {"Authorization": "Basic w1"}):
                 await api.call(method, url, {}, 401, headers)
