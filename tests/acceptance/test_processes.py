@@ -33,6 +33,18 @@ async def test_servers_started_at_once_share_one_new_embedded_database(tmp_path,
     assert "passage" not in cluster.log()
 
 
+async def test_review_forms_put_no_library_warning_in_the_log(tmp_path, provider):
+    with Cluster(tmp_path, judge_table("a", provider.url)) as cluster:
+        server = cluster.serve()
+        await server.batch(queries(1, 5), dataset="d")
+        pair = (await server.post("/v1/datasets/d/review/next", {"reviewer": "r"}))["pair"]
+        given = {"reviewer": "r", "grade": 1} | {key: pair[key] for key in ("query_id", "doc_id")}
+        for form in ("answer", "undo", "skip"):
+            reply = await server.client.post(f"/datasets/d/review/{form}", params=given)
+            assert reply.status_code == 200
+    assert "Warning" not in cluster.log()
+
+
 async def test_sigterm_repeats_no_call_and_kill_only_those_in_flight(tmp_path, provider):
     provider.delay = 0.1
     with Cluster(tmp_path, judge_table("a", provider.url, "concurrency = 16")) as cluster:

@@ -34,7 +34,8 @@ class _Named(Filled):
 
 class _Reviewer(ReviewerRequest):
     # The address also hands on the run and the rest that were chosen on other pages.
-    model_config = ConfigDict(extra="ignore")
+    # FastAPI would log a warning at the first use of a model whose build was deferred.
+    model_config = ConfigDict(extra="ignore", defer_build=False)
 
 
 class _Skip(SkipRequest):
