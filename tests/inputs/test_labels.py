@@ -79,3 +79,13 @@ def test_fractional_ratings_agree_as_verdicts():
     assert semrecall.agreement(labels, relevant_from={"rated": 0.5}).pairs[0].kappa == 1
     with pytest.raises(InvalidInputError, match=r"ratings from 0\.1 to 0\.9"):
         semrecall.agreement(labels)
+
+
+@pytest.mark.parametrize("form", [np.ndarray.tolist, list, lambda rows: dict(enumerate(rows))])
+def test_lists_of_grades_are_not_read_as_the_ids_of_relevant_documents(form):
+    ids, grades = np.tile(np.arange(20), (5, 1)), GRADES[0] // 2
+    with pytest.raises(InvalidInputError, match="relevant: query '0': these look like grades"):
+        semrecall.metrics(ids, ids, form(grades))
+    with pytest.raises(InvalidInputError, match="look like grades"):
+        semrecall.agreement({"a": grades, "b": 1 - grades})
+    assert semrecall.metrics(ids, ids, [[15, 15, 1]] * 5).semantic_recall.mean == 1

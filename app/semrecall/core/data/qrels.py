@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 Kind = Literal["human", "model"]
 PANEL = "panel"
 """The name of the source that holds the consensus."""
+_USUAL_GRADES = frozenset(map(str, range(11)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +162,14 @@ class Qrels:
 def _graded(docs: object) -> Mapping[Any, Any]:
     if isinstance(docs, dict | Mapping):
         return docs
-    return dict.fromkeys(to_column(to_list(docs)).tolist(), 1)
+    ids = to_column(to_list(docs)).tolist()
+    graded = dict.fromkeys(ids, 1)
+    if len(graded) < len(ids) and _USUAL_GRADES.issuperset(map(str, graded)):
+        raise InvalidInputError(
+            "these look like grades, but a list holds the ids of the relevant documents. Give "
+            "{doc: grade}, or list each id once"
+        )
+    return graded
 
 
 def _to_array(values: list[Any]) -> NDArray[Any]:
