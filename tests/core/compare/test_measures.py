@@ -96,3 +96,8 @@ def test_run_and_labels_that_are_swapped_are_refused():
     with pytest.raises(InvalidInputError, match="swapped"):
         evaluate(run, QRELS, "nDCG@10")
     assert evaluate(run, QRELS, "nDCG@10", score_kind="similarity").measures["nDCG@10"] > 0
+
+
+def test_padding_among_relevant_ids_is_no_relevant_document():
+    relevant, run = {"p": [5, 6, -1], "q": ["7", "-1", "-1"]}, {"p": [5, 6], "q": [7, 8]}
+    assert set(evaluate(relevant, run, ["R@2", "nDCG@2", "AP"]).measures.values()) == {1}

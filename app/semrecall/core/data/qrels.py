@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from semrecall.core.arrays import Bools
 from semrecall.core.data import scales
-from semrecall.core.data.ids import as_texts, to_column
+from semrecall.core.data.ids import are_empty, as_texts, to_column
 from semrecall.core.data.pairs import ABSENT, Pairs
 from semrecall.core.data.rubric import MAX_GRADE
 from semrecall.core.data.run import Run, check_rows
@@ -162,7 +162,8 @@ class Qrels:
 def _graded(docs: object) -> Mapping[Any, Any]:
     if isinstance(docs, dict | Mapping):
         return docs
-    ids = to_column(to_list(docs)).tolist()
+    column = to_column(to_list(docs))
+    ids = column[~are_empty(column)].tolist()
     graded = dict.fromkeys(ids, 1)
     if len(graded) < len(ids) and _USUAL_GRADES.issuperset(map(str, graded)):
         raise InvalidInputError(
