@@ -19,7 +19,9 @@ def trec_eval(name, qrels, run):
 
     measure, provider = find_measure(name)
     scored = {q: {doc: -float(rank) for rank, doc in enumerate(hits)} for q, hits in run.items()}
-    found = provider.iter_calc([measure], qrels, {q: hits for q, hits in scored.items() if hits})
+    # `trec_eval -c` counts the relevant documents of a query without hits too.
+    scored = {q: hits for q, hits in scored.items() if hits or name == "NumRel"}
+    found = provider.iter_calc([measure], qrels, scored)
     return {one.query_id: one.value for one in found}
 
 

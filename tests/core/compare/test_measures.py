@@ -101,3 +101,9 @@ def test_run_and_labels_that_are_swapped_are_refused():
 def test_padding_among_relevant_ids_is_no_relevant_document():
     relevant, run = {"p": [5, 6, -1], "q": ["7", "-1", "-1"]}, {"p": [5, 6], "q": [7, 8]}
     assert set(evaluate(relevant, run, ["R@2", "nDCG@2", "AP"]).measures.values()) == {1}
+
+
+def test_a_query_without_hits_still_counts_among_the_queries_and_the_relevant_documents():
+    qrels = {"q": {"a": 1}, "lost": {"a": 1, "b": 2, "c": 0}}
+    found = evaluate(qrels, lettered(q="a"), ["NumQ", "NumRel", "NumRet", "IPrec@0.0"])
+    assert found.measures == {"NumQ": 2, "NumRel": 3, "NumRet": 1, "IPrec@0.0": 0.5}

@@ -158,11 +158,16 @@ class ClassicMeasures:
             elif measure.NAME == "Judged":
                 judged, read = self.hits_judged(run, self.cutoff(name))
                 value = low = high = np.nan_to_num(ratio(judged, read))
+            elif measure.NAME == "NumQ":
+                value = low = high = np.ones(len(self.query_ids))
+            elif measure.NAME == "NumRel":
+                value = low = self._per_query(self._ideal.queries).astype(np.float64)
+                high = value + unjudged
             else:
                 value = self._from_trec_eval[run][name]
                 low, high = np.zeros(len(value)), np.ones(len(value))
                 if _is_count(measure):
-                    of_relevant = "rel" in measure.params or measure.NAME == "NumRel"
+                    of_relevant = "rel" in measure.params
                     low, high = value, value + unjudged * (of_relevant | ~self.labelled)
             low, high = (np.where(unjudged > 0, end, value) for end in (low, high))
             may_count = self.labelled | (unjudged > 0) & self.unjudged_are_unknown
@@ -284,7 +289,7 @@ class ClassicMeasures:
         wanted = {
             name: found
             for name, found in self._wanted.items()
-            if not has_formula(found[0]) and found[0].NAME != "Judged"
+            if not has_formula(found[0]) and found[0].NAME not in ("Judged", "NumQ", "NumRel")
         }
         judged = replace(self._grading.qrels, grades=self._grades.astype(np.int64)).to_dict()
         for grades in judged.values():
