@@ -72,6 +72,8 @@ def test_distances_need_their_kind():
         ("P@0", "cutoff must be"),
         ("AP(rel=0)", "rel must be"),
         ("nDCG(rel=2)@10", "rel"),
+        ("nDCG(gains={1:0.1,2:1})@10", "gains must be whole numbers"),
+        ("nDCG(gains={'2':3})@10", "gains must be whole numbers"),
         ("ERR@10", "does not compute"),
         ("P@", "not of the form"),
         ("AP(2)", "not of the form"),
@@ -107,3 +109,9 @@ def test_a_query_without_hits_still_counts_among_the_queries_and_the_relevant_do
     qrels = {"q": {"a": 1}, "lost": {"a": 1, "b": 2, "c": 0}}
     found = evaluate(qrels, lettered(q="a"), ["NumQ", "NumRel", "NumRet", "IPrec@0.0"])
     assert found.measures == {"NumQ": 2, "NumRel": 3, "NumRet": 1, "IPrec@0.0": 0.5}
+
+
+def test_one_of_ir_measures_objects_needs_no_list():
+    from ir_measures import P
+
+    assert evaluate(QRELS, lettered(q="ax"), P @ 2).measures == {"P@2": 0.5}

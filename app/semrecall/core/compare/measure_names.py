@@ -23,7 +23,8 @@ def measure_name(given: object) -> str:
 
 def measure_names(given: Iterable[object]) -> list[str]:
     """Without repeats."""
-    if not (names := [*dict.fromkeys(map(measure_name, [given] if type(given) is str else given))]):
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not (names := [*dict.fromkeys(map(measure_name, several))]):
         raise InvalidInputError("name at least one measure, such as nDCG@10")
     return names
 
@@ -85,6 +86,9 @@ def find_measure(name: str, unit: int | None = 1) -> tuple[Any, Any]:
             # trec_eval ends the process on some of these.
             if type(measure[key]) is not int or not 1 <= measure[key] <= _LARGEST:
                 raise ValueError(f"{key} must be a whole number from 1 to {_LARGEST}")
+        gains = measure.params.get("gains", {})
+        if not set(map(type, [*gains, *gains.values()])) <= {int}:
+            raise ValueError("grades and gains must be whole numbers. Multiply all gains alike")
     except NameError:
         spellings = {other.lower(): other for other in (*known, *RECALLS, "MAP", "MRR", "Recall")}
         stem = name.partition("@")[0].partition("(")[0].lower()
