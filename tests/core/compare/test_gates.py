@@ -116,3 +116,9 @@ def test_a_bad_rule_is_refused(rule):
 def test_a_percentage_is_refused_with_the_fraction_to_write(rule, meant):
     with pytest.raises(InvalidInputError, match=f"write {meant}$"):
         parse_limit(rule)
+
+
+def test_a_query_of_weight_zero_does_not_count_as_one_without_a_neighbor():
+    weights = {query_id: float(n < 50) for n, query_id in enumerate(TRUTH)}
+    assert fail_under(evaluate(TRUTH, TRUTH, LABELS, weights=weights), 0.95)
+    assert max_drop(compare(TRUTH, TRUTH, TRUTH, LABELS, weights=weights), 0.01)

@@ -124,7 +124,7 @@ def fail_under(
     def gates(one: Metrics | Measures | Comparison) -> Iterator[Gate]:
         for name, limit, figure in _chosen(one, _own_figures(one), rules):
             known = figure._replace(bounds=None if figure.found.mean is None else figure.bounds)
-            yield _gate(name, name, known, limit, "", one.queries, min_share)
+            yield _gate(name, name, known, limit, "", one, min_share)
 
     return worst(_of_each(result, gates))
 
@@ -154,7 +154,7 @@ def max_drop(
             hidden = _hidden_drop(one.all_measures()[name], limit)
             figure = figure._replace(caveat=figure.caveat or hidden)
             what = f"the change in {name}"
-            yield _gate(name, what, figure, 0 - limit, "+", one.queries, min_share)
+            yield _gate(name, what, figure, 0 - limit, "+", one, min_share)
 
     return worst(_of_each(comparison, gates))
 
@@ -221,9 +221,12 @@ def _chosen(
 
 
 def _gate(
-    name: str, what: str, figure: _Figure, floor: float, sign: str, queries: int, min_share: float
+    name: str, what: str, figure: _Figure, floor: float, sign: str, result: Any, min_share: float
 ) -> Gate:
-    few = name == "semantic_recall" and too_few_neighbors(figure.found.queries, queries, min_share)
+    # Recall is over all the queries that count, which those of weight 0 do not.
+    few = name == "semantic_recall" and too_few_neighbors(
+        figure.found.queries, result.recall.queries, min_share
+    )
     if figure.bounds and few:
         return Gate("undecided", f"{few}. Gate on another recall, or lower `min_share`")
     gate = _check(what, figure.found, figure.bounds, floor, sign)
