@@ -166,6 +166,8 @@ def test_distances_without_an_order_are_sorted_only_once_their_kind_is_known():
         ({"run": pd.DataFrame({"qid": [0, 0], "docid": [1, None]})}, "run, row 1: it has no docid"),
         ({"truth": FORMS["polars"](*TRUTH), "relevant": RELEVANT}, "cannot be lined up"),
         ({"run": "no-such-file.run"}, "no-such-file.run"),
+        ({"query_ids": set("abcdefghijkl")}, "a set has no order"),
+        ({"doc_ids": set(map(str, range(500)))}, "a set has no order"),
         ({"query_ids": ["a"]}, "12 rows, but `query_ids` has 1"),
         ({"relevant": RELEVANT[:, :5]}, r"relevant: .*\(12, 10\)"),
         ({"relevant": GRADES}, "relevant.from"),

@@ -39,6 +39,8 @@ _WIDEST = 64
 
 
 def to_ids(values: object) -> list[str]:
+    if isinstance(values, set | frozenset):
+        raise InvalidInputError("a set has no order, so it cannot name rows; give a list of ids")
     items = to_list(values)
     with suppress(TypeError):
         # One look at all the text is much faster than one at each id.
