@@ -21,7 +21,7 @@ from semrecall.core.recall.tolerant import DEFAULT_TOLERANCE, Tolerance
 from semrecall.inputs.labels import QrelsLike, Scale, is_aligned, to_qrels, to_raters, to_relevance
 from semrecall.inputs.raters import to_votes
 from semrecall.inputs.runs import RunLike, Runs, named_runs, to_run
-from semrecall.inputs.values import QueryIds, is_frame, to_groups
+from semrecall.inputs.values import QueryIds, is_frame, to_groups, to_texts
 from semrecall.inputs.weights import WeightsLike, to_weights
 
 
@@ -115,7 +115,7 @@ def compare(  # type: ignore[misc]
     query_ids: QueryIds = None,
     doc_ids: QueryIds = None,
     tags: Mapping[Any, Any] | None = None,
-    texts: Mapping[str, str | None] | None = None,
+    texts: Mapping[Any, str | None] | None = None,
     weights: WeightsLike = None,
 ) -> Comparison | Comparisons[Comparison]:
     """Say whether `run` is better or worse than `baseline`. It needs no server or database.
@@ -164,7 +164,7 @@ def compare(  # type: ignore[misc]
         per_query=per_query,
         all_worse=all_worse,
         tags=to_groups(tags, (exact or read[0]).query_ids),
-        texts=texts,
+        texts=to_texts(texts, query_ids),
         weights=to_weights(weights, query_ids),
     )
     return found[0] if runs is None else found

@@ -295,3 +295,22 @@ def test_tags_that_cannot_group_the_queries_are_not_passed_over():
         semrecall.metrics(TRUTH, RUN, tags={"q0": "tea"})
     notes = semrecall.metrics(TRUTH, RUN, tags=dict.fromkeys(range(1, 13), "tea")).notes
     assert "not queries of the truth: 1 ('12')" in notes[-1]
+
+
+def test_a_gap_in_a_nullable_series_of_tags_is_no_tag():
+    result = semrecall.metrics(TRUTH, RUN, tags=pd.Series(["en", None], dtype="string"))
+    assert {group.tag: group.queries for group in result.by_tag} == {"en": 1, None: 11}
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, lambda texts: dict(enumerate(texts))])
+def test_worse_queries_show_their_texts_whatever_the_type_of_their_ids(form):
+    truth, run = [["a", "b"]] * 2, [["a", "x"]] * 2
+    found = semrecall.compare(truth, truth, run, texts=form(["tea", np.nan]))
+    assert [query.text for query in found.worse_queries] == ["tea", None]
+    assert "tea" in str(found)
+
+
+def test_a_gap_in_a_frames_records_is_no_context():
+    records = pd.DataFrame({"text": ["tea", "milk"], "context": ["hot", np.nan]}).to_dict("records")
+    joined = with_texts([to_run([[0], [0]], "run")], records, ["passage"])
+    assert [query.context for query in joined.queries] == ["hot", None]

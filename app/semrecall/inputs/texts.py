@@ -17,7 +17,7 @@ from semrecall.core.data.values import blaming, each_query
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import Candidate, CandidatesFile, Query
 from semrecall.formats.joining import DanglingDocumentsError, EveryText, by_id
-from semrecall.inputs.values import QueryIds, by_query, is_frame, is_path, row_names
+from semrecall.inputs.values import QueryIds, by_query, is_frame, is_given, is_path, row_names
 
 
 def with_texts(
@@ -125,7 +125,8 @@ def _query(value: object) -> Query:
         return Query(None, _text(value))
     texts = matches("query", value) or matches("text", value) or matches("title", value)
     text = next(filter(None, map(value.get, texts)), None)
-    context = next(filter(None, map(value.get, matches("context", value))), None)
+    contexts = filter(is_given, map(value.get, matches("context", value)))
+    context = next(filter(None, contexts), None)
     return Query(None, _text(text or value), context=context, tags=to_tags(value.get("tags")))
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol, TypeGuard
 
+import numpy as np
 from numpy.typing import NDArray
 
 from semrecall.core.data.ids import to_query_ids
@@ -77,10 +78,21 @@ def to_groups(tags: Mapping[Any, Any] | None, query_ids: Sequence[str]) -> dict[
                 f"no key is a query's id: they look like {next(iter(values))!r}, and the ids like "
                 f"{query_ids[0]!r}"
             )
-    return {q: str(tag) for q, tag in values.items() if tag is not None and tag == tag}
+    return {q: str(tag) for q, tag in values.items() if is_given(tag)}
 
 
 def _group(tag: object) -> object:
-    if isinstance(tag, Mapping | list | set):
+    if isinstance(tag, Mapping | list | set) or is_array(tag):
         raise InvalidInputError(f"give the one value to group by, not {tag!r:.60}")
     return tag
+
+
+def is_given(value: object) -> bool:
+    """Not None, and not a data frame's gap: NaN, or pandas' NA, which is neither true nor false."""
+    return value is not None and isinstance(same := value == value, bool | np.bool_) and bool(same)
+
+
+def to_texts(texts: Mapping[Any, Any] | None, query_ids: QueryIds) -> dict[str, str]:
+    with blaming("texts"):
+        found = {} if texts is None else by_query(texts, query_ids)
+    return {q: str(text) for q, text in found.items() if is_given(text)}
