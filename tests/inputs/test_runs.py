@@ -314,3 +314,15 @@ def test_a_gap_in_a_frames_records_is_no_context():
     records = pd.DataFrame({"text": ["tea", "milk"], "context": ["hot", np.nan]}).to_dict("records")
     joined = with_texts([to_run([[0], [0]], "run")], records, ["passage"])
     assert [query.context for query in joined.queries] == ["hot", None]
+
+
+def test_records_with_ids_of_their_own_are_not_looked_up_by_row():
+    records = [{"_id": "1", "text": "one"}, {"_id": "2", "text": "two"}]
+    by_id, texts = [to_run({"1": ["1"]}, "run")], {"1": "one"}
+    for name, given in ("queries", (records, texts)), ("corpus", (texts, records)):
+        with pytest.raises(InvalidInputError, match=f"{name}: .*row 0 has the id 1.*dictionary"):
+            with_texts(by_id, *given)
+    from_zero = [{"_id": "0", "text": "zero"}, records[0]]
+    assert with_texts(by_id, from_zero, from_zero).queries[0].candidates[0].text == "one"
+    by_row = with_texts([to_run(np.array([[1], [0]]), "run")], records, records)
+    assert (by_row.queries[0].text, by_row.queries[0].candidates[0].text) == ("one", "two")

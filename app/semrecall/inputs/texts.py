@@ -17,7 +17,15 @@ from semrecall.core.data.values import blaming, each_query
 from semrecall.core.errors import InvalidInputError
 from semrecall.formats import Candidate, CandidatesFile, Query
 from semrecall.formats.joining import DanglingDocumentsError, EveryText, by_id
-from semrecall.inputs.values import QueryIds, by_query, is_frame, is_given, is_path, row_names
+from semrecall.inputs.values import (
+    QueryIds,
+    by_query,
+    is_frame,
+    is_given,
+    is_path,
+    is_positional,
+    row_names,
+)
 
 
 def with_texts(
@@ -41,6 +49,9 @@ def with_texts(
                 f"path, not {type(given).__name__}"
             )
     by_row = any(run.numbered for run in runs)
+    if not by_row and query_ids is None:
+        _check_rows_are_ids("queries", queries, "query_id")
+        _check_rows_are_ids("corpus", corpus, "doc_id")
     with blaming("queries"):
         rows = runs[0].query_ids if by_row else None
         asked = _queries(queries, query_ids, rows, for_queries(columns or {}))
@@ -65,6 +76,18 @@ def with_texts(
             f"{error}\nA dictionary or series is looked up by id; if those are row numbers, give "
             f"the corpus as a list in the order of the vectors"
         ) from None
+
+
+def _check_rows_are_ids(name: str, given: Any, role: str) -> None:
+    """Where records count from 1, a run's ids would each find the text of the next."""
+    for row in (0, len(given) - 1) if is_positional(given) and len(given) else ():
+        if isinstance(record := given[row], Mapping):
+            key = next(iter(matches(role, record)), "_id" if "_id" in record else "id")
+            if (own := str(record.get(key))).isdecimal() and own != str(row):
+                raise InvalidInputError(
+                    f"{name}: a list is looked up by row number, but its row {row} has the id "
+                    f"{own}. Give a dictionary by the ids that the results use"
+                )
 
 
 def _queries(
