@@ -107,3 +107,14 @@ def test_every_kind_of_result_finds_its_tables_by_name():
         assert hasattr(import_module(f"semrecall.render.{module}"), name), path
     kinds = {kind.__name__ for kind in Result.__subclasses__() if not issubclass(kind, list)}
     assert kinds <= {*printing._ALONE, *printing._IN_A_LIST}
+
+
+def test_one_judge_and_people_print_their_agreement_for_each_tag():
+    judge = Rater("luna", "model", (0, 1), 1, True)
+    person = Rater("ann", "human", (0, 1), 1, False)
+    grades = np.int8([[0, 1, 0, 1], [0, 1, 1, 0]])
+    found = Votes([judge, person], grades, ["p", "q"], np.array([0, 2, 4]))
+    report = agreement(found, tags={"p": "easy", "q": "hard"})
+    rows = [line.split()[:6] for line in str(report).splitlines()]
+    assert ["easy", "luna", "ann", "2", "1.000", "1.000"] in rows
+    assert ["hard", "luna", "ann", "2", "0.000", "-1.000"] in rows

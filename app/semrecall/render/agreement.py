@@ -2,10 +2,12 @@
 
 from statistics import fmean
 
-from semrecall.core.agreement.results import Agreement, PairAgreement, Statistics
+from semrecall.core.agreement.results import Agreement, PairAgreement, Statistics, TagAgreement
 from semrecall.render.table import NO_TAG, ROWS, Cell, Table, first_of, number, span
 
 _MOST_PAIRS = 15
+_PAIRS_A_TAG = 3
+_PAIR = ("Source", "With", "Shared", "Agreement", "Kappa", "95% interval", "Alpha on grades")
 _NO_VARIATION = "the labels compared are all alike"
 
 
@@ -13,6 +15,8 @@ def agreement_tables(report: Agreement) -> list[Table]:
     tables = [_raters(report), *_pairs(report.pairs)]
     if len(report.panel) > 1:
         tables.append(_panel(report))
+    elif report.by_tag:
+        tables.append(_pairs_by_tag(report.by_tag))
     worst = [
         [query.query_id, f"{query.n:,}", f"{query.agreement:.3f}", f"{query.disputed:,}"]
         for query in report.per_query[:ROWS]
@@ -68,16 +72,7 @@ def _raters(report: Agreement) -> Table:
 
 def _pairs(pairs: list[PairAgreement]) -> list[Table]:
     def table(title: str, chosen: list[PairAgreement]) -> Table:
-        header = [
-            "Source",
-            "With",
-            "Shared",
-            "Agreement",
-            "Kappa",
-            "95% interval",
-            "Alpha on grades",
-        ]
-        return Table(title, header, [_pair(pair) for pair in chosen], text_columns=(0, 1))
+        return Table(title, _PAIR, [_pair(pair) for pair in chosen], text_columns=(0, 1))
 
     if not pairs:
         return [Table(notes=["Agreement needs two sources that labelled the same candidate."])]
@@ -90,6 +85,17 @@ def _pairs(pairs: list[PairAgreement]) -> list[Table]:
         table(f"Pairs with the highest kappa{first_of(half, len(pairs))}", ranked[::-1][:half]),
         table(f"Pairs with the lowest kappa{first_of(half, len(pairs))}", ranked[:half]),
     ]
+
+
+def _pairs_by_tag(groups: list[TagAgreement]) -> Table:
+    """Without a panel to report on. Of each tag, the few pairs that share the most labels."""
+    rows = [
+        [NO_TAG if by.tag is None else by.tag, *_pair(pair)]
+        for by in groups
+        for pair in sorted(by.pairs, key=lambda pair: -pair.n)[:_PAIRS_A_TAG]
+    ]
+    title = f"Pairs by tag{first_of(len(rows), sum(len(by.pairs) for by in groups))}"
+    return Table(title, ["Tag", *_PAIR], rows, text_columns=(0, 1, 2)) if rows else Table()
 
 
 def _pair(pair: PairAgreement) -> list[Cell]:
