@@ -322,6 +322,9 @@ def test_records_with_ids_of_their_own_are_not_looked_up_by_row():
     for name, given in ("queries", (records, texts)), ("corpus", (texts, records)):
         with pytest.raises(InvalidInputError, match=f"{name}: .*row 0 has the id 1.*dictionary"):
             with_texts(by_id, *given)
+    chroma = to_run({"ids": [["1"]], "distances": None}, "run")
+    with pytest.raises(InvalidInputError, match="corpus: a list is looked up by row"):
+        with_texts([chroma], ["tea"], records)
     from_zero = [{"_id": "0", "text": "zero"}, records[0]]
     assert with_texts(by_id, from_zero, from_zero).queries[0].candidates[0].text == "one"
     by_row = with_texts([to_run(np.array([[1], [0]]), "run")], records, records)

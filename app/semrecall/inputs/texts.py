@@ -49,8 +49,9 @@ def with_texts(
                 f"path, not {type(given).__name__}"
             )
     by_row = any(run.numbered for run in runs)
-    if not by_row and query_ids is None:
+    if keyed := not by_row and query_ids is None:
         _check_rows_are_ids("queries", queries, "query_id")
+    if keyed or not any(are_integers(run.doc_ids) for run in runs):
         _check_rows_are_ids("corpus", corpus, "doc_id")
     with blaming("queries"):
         rows = runs[0].query_ids if by_row else None
