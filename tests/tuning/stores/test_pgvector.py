@@ -243,3 +243,13 @@ def test_no_error_shows_the_password(shop, cli):
         result = cli(f"truth --pgvector '{url}' {ASKED} --output t.run", code=1)
         assert "cannot connect" in result.stderr or "--pgvector is malformed" in result.stderr
         assert PASSWORD not in result.output
+
+
+@pytest.mark.parametrize("values", ["0..40", "10,2000", "low,high"])
+def test_a_value_that_pgvector_does_not_take_is_refused_and_not_searched_as_its_default(
+    cli, shop, values
+):
+    shop.sql("CREATE INDEX ON items USING hnsw (embedding vector_l2_ops)")
+    line = f"tune --pgvector '{shop.url}' --table items --k 10 --max-queries 5 --no-store"
+    printed = cli(f"{line} --knob hnsw.ef_search={values}", 2).stderr
+    assert 'parameter "hnsw.ef_search"' in printed

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from semrecall.core.errors import InvalidInputError, SetupError
 from semrecall.store.postgres.database import DATABASE_ERRORS, for_asyncpg, reach
+from semrecall.tuning.indexes.base import Value
 from semrecall.tuning.stores.base import StoreAddress
 from semrecall.tuning.stores.pgvector.catalog import OPERATORS, Index, TableSchema, describe
 from semrecall.tuning.truth.collection import Metric
@@ -66,6 +67,8 @@ async def open_session(address: StoreAddress, metric: Metric | None) -> AsyncIte
             await connection.transaction(isolation="repeatable_read", readonly=True).start()
             await _set(connection, application_name="semrecall", jit="off")
             layout = await describe(connection, address, metric)
+            # Its settings exist, and their values are checked, only once the library is loaded.
+            await connection.execute(f"SELECT '[1]'::{layout.schema_sql}.vector")
             for name in {layout.vector.type, (layout.index or layout.vector).type}:
                 await connection.set_type_codec(
                     name, schema=layout.schema, encoder=bytes, decoder=bytes, format="binary"
@@ -151,8 +154,6 @@ class Session:
             "current_setting('block_size')::int"
         )
         with _explained(self.layout.name):
-            # Its settings exist only once the library is loaded.
-            await self._connection.execute(f"SELECT '[1]'::{self.layout.schema_sql}.vector")
             row = await self._connection.fetchrow(
                 statement, index.knob, f"{index.method}.iterative_scan"
             )
@@ -161,7 +162,7 @@ class Session:
         return Settings(knob, iterative_scan, page_bytes, dict(map(tuple, changed)))
 
     async def search(
-        self, index: Index, knob: int, queries: NDArray[np.float32], k: int
+        self, index: Index, knob: Value, queries: NDArray[np.float32], k: int
     ) -> tuple[list[Answer], bool]:
         """Through the index, as each plan confirms; and whether Postgres would choose it."""
         layout, operator = self.layout, self._operator(self.layout.metric)

@@ -12,7 +12,7 @@ from semrecall.client import background
 from semrecall.core.data.run import Ranking
 from semrecall.core.data.scores import ScoreKind
 from semrecall.core.wording import listing
-from semrecall.tuning.indexes.base import Params
+from semrecall.tuning.indexes.base import Params, Value
 from semrecall.tuning.stores import base
 from semrecall.tuning.stores.base import Answers, Queries, Rows, StoreAddress, Table
 from semrecall.tuning.stores.knobs import Knob
@@ -41,7 +41,7 @@ class PgvectorTable(Table):
         self.id_column, self.vector_column = layout.id.name, layout.vector.name
         self.text_column = layout.text.name if layout.text else None
         self.index = f"index {index.name} ({index.operator_class})" if index else None
-        self._passed_over = set[int]()
+        self._passed_over = set[Value]()
         """The knob's values at which Postgres would not choose the index."""
 
     @contextmanager
@@ -93,7 +93,7 @@ class PgvectorTable(Table):
         return base.with_named([own], named, [own.name])
 
     def search(self, queries: Queries, k: int, setting: Params) -> Answers:
-        value = int(setting[self._index.knob])
+        value = setting[self._index.knob]
         with self._session() as session:
             answers, is_chosen = background.run(session.search(self._index, value, queries, k))
         if not is_chosen:
