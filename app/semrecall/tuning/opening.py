@@ -57,7 +57,7 @@ class Inputs:
     columns: Mapping[str, str] | None = None
     query_ids: Sequence[str] | None = None
     doc_ids: Sequence[str] | None = None
-    """Both name the rows of vectors that have no texts."""
+    """Both name the rows of the vectors."""
     only_queries: Container[str] | None = None
 
     @property

@@ -140,7 +140,11 @@ def _texts(name: str, given: Any, ids: Sequence[str] | None) -> Texts | None:
     if given is None or is_path(given):
         return None if given is None else Path(given)
     if hasattr(given, "items"):
-        ids, given = to_ids(list(given.keys())), [text for _, text in given.items()]
+        keys = to_ids(list(given.keys()))
+        by_id = dict(zip(keys, (text for _, text in given.items()), strict=True))
+        # In the order of the vectors, whose row numbers a search may return.
+        ids = ids if ids and sorted(ids) == sorted(keys) else keys
+        given = [by_id[one] for one in ids]
     texts = list(given)
     if not all(isinstance(text, str) for text in texts):
         raise InvalidInputError(f"`{name}` must be texts; vectors have a keyword of their own")

@@ -170,6 +170,19 @@ def test_row_numbers_do_not_take_the_labels_of_ids_that_count_from_one(
     assert tune(qrels=qrels, target=1, **ids).best.semantic_recall.params == {"depth": 60}
 
 
+def test_texts_by_id_go_with_the_rows_that_the_ids_name(here):
+    names = [f"q{row}" for row in range(len(QUERIES))]
+    result = tune(
+        queries=dict.fromkeys(sorted(names, reverse=True), "a question"),
+        query_ids=names,
+        corpus=dict(sorted(zip(IDS, TEXTS, strict=True))),
+        doc_ids=IDS,
+        qrels={name: ids[:2] for name, ids in zip(names, NEAREST, strict=True)},
+    )
+    assert result.queries.semantic_recall == len(QUERIES)
+    assert result.best.semantic_recall.params == {"depth": 20}
+
+
 def test_labels_may_go_by_row_numbers_and_the_result_says_so(here):
     result = tune(qrels={n: [exact(query, 1)[0][0]] for n, query in enumerate(QUERIES)})
     assert result.best.semantic_recall.params == {"depth": 10}

@@ -54,7 +54,7 @@ class Side:
     embedder: Embedder | None
     columns: Mapping[str, str] | None = None
     ids: Sequence[str] | None = None
-    """Of vectors that have no texts. By default their row numbers."""
+    """Of the vectors' rows. By default those of the texts, or else their row numbers."""
     only: Container[str] | None = None
     """The queries to embed, if not all."""
 
@@ -81,6 +81,7 @@ class Side:
             role = "doc_id" if self.role == "corpus" else "query_id"
             own_ids = read_vector_ids(self.vectors, role, self.columns or {})
             check_ids(own_ids or (), holder)
+        own_ids = own_ids or list(self.ids or ())
         if ids is not None and len(ids) != len(rows):
             what = "texts" if self.texts else "ids"
             raise InvalidInputError(
