@@ -183,6 +183,15 @@ def test_texts_by_id_go_with_the_rows_that_the_ids_name(here):
     assert result.best.semantic_recall.params == {"depth": 20}
 
 
+def test_functions_of_one_name_in_two_files_keep_their_own_runs(cli, here, folder):
+    (here / "other_store.py").write_text((here / "usearch_store.py").read_text())
+    first = cli(f"{USEARCH} --knob ef=10..400 --json").json
+    cli(f"{USEARCH.replace('usearch', 'other')} --knob ef=11,399")
+    with semrecall.Client() as client:
+        stored = {run.name: run.params for run in client.runs(first["dataset"])}
+    assert all(stored.get(one["run"]) == one["params"] for one in first["frontier"])
+
+
 def test_labels_may_go_by_row_numbers_and_the_result_says_so(here):
     result = tune(qrels={n: [exact(query, 1)[0][0]] for n, query in enumerate(QUERIES)})
     assert result.best.semantic_recall.params == {"depth": 10}

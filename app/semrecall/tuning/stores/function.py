@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,9 @@ class FunctionStore(Store):
     def __init__(self, choice: str | Function, score_kind: ScoreKind | None) -> None:
         self._function, self.score_kind = load_function(choice), score_kind
         name = getattr(self._function, "__name__", "")
-        self.name = name if name.isidentifier() else "search"
+        self._called = name if name.isidentifier() else "search"
+        # A study replaces the runs that bear this name, and many stores' functions are `search`.
+        self.name = self._called if callable(choice) else Path(choice).name
         self.row_ids: Sequence[str] | None = None
         """The corpus's ids, if the hits are its row numbers."""
         self.texts: dict[str, str] | None = None
@@ -55,7 +58,7 @@ class FunctionStore(Store):
 
     def code(self, k: int, setting: Params) -> str:
         knobs = (f"{name}={value!r}" for name, value in setting.items())
-        return f"hits = {self.name}(vector, k, {', '.join(knobs)})"
+        return f"hits = {self._called}(vector, k, {', '.join(knobs)})"
 
     def _split(self, result: Any) -> tuple[Any, float | None]:
         """The hits, and any cost that came with them."""
