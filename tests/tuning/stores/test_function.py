@@ -365,6 +365,15 @@ def test_without_queries_that_holds_for_the_truth_of_an_exact_search_too(here):
     assert result.best.recall.params == {"depth": 80}
 
 
+@pytest.mark.parametrize("index", ["faiss", "scann"])
+def test_without_queries_the_printed_code_still_asks_for_k_hits(cli, here, index):
+    pytest.importorskip(index)
+    line = f"tune --corpus-vectors faq/corpus.npy --index {index} --draws 0 --k 5 --max-queries 8"
+    code = cli(f"{line} --no-store --json").json["best"]["recall"]["code"]
+    exec(code, variables := {"corpus": CORPUS, "queries": QUERIES})
+    assert variables["rows"].shape == (len(QUERIES), 5)
+
+
 def test_without_queries_a_library_and_a_table_are_tuned_too(cli, here):
     options = "--k 5 --target 0.6 --max-queries 8 --no-store --json"
     for index in (

@@ -118,7 +118,7 @@ class Faiss:
             *([self._seeding(params)] if self._seed else []),
             *self._filling(),
             f'faiss.ParameterSpace().set_index_parameters(index, "{_knobs(params)}")',
-            f"scores, rows = index.search(queries, {self._data.k})",
+            f"scores, rows = index.search(queries, {self.truth.k})",
         ]
         return "\n".join(lines)
 

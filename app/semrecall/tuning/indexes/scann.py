@@ -108,7 +108,7 @@ class Scann:
             "import scann",
             *in_memory.preamble(self._data),
             "searcher = (",
-            f'    scann.scann_ops_pybind.builder(corpus, {self._data.k}, "{self._distance}")',
+            f'    scann.scann_ops_pybind.builder(corpus, {self.truth.k}, "{self._distance}")',
             *(
                 f"    .{method}({', '.join(shown(*pair) for pair in arguments.items())})"
                 for method, arguments in self._calls(params)
