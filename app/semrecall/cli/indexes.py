@@ -244,7 +244,7 @@ def truth(
     from semrecall.tuning.opening import open_source
     from semrecall.tuning.truth.report import check_targets, find_truth
 
-    check_targets(output, rescored, rescore)
+    check_targets(output, rescored, rescore, files.queries, files.corpus)
     files.fetch_stored(service, dataset, *filter(None, [rescore]))
     run = files.read(rescore) if rescore else None
     if run and run.numbered and vectors.address:

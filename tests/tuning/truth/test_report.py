@@ -148,3 +148,16 @@ def test_the_queries_tags_reach_the_dataset(run, folder, line):  # noqa: F811
     run(f"{line} --dataset d")
     groups = run("metrics --dataset d --run exact.run --group-by lang --json").json["by_tag"]
     assert [(group["tag"], group["queries"]) for group in groups] == [("de", 1), ("en", 1)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--queries mine.json --output ./mine.json",
+        "--corpus mine.json --rescore found.run --rescored mine.json",
+    ],
+)
+def test_the_queries_and_the_corpus_are_not_overwritten(run, tmp_path, options):
+    (tmp_path / "mine.json").write_text(held := '["one", "two"]')
+    assert "is one of the inputs" in run(f"truth . {options}", code=2).stderr
+    assert (tmp_path / "mine.json").read_text() == held

@@ -14,11 +14,15 @@ from semrecall.tuning.truth.neighbors import Neighbors, find_neighbors
 from semrecall.tuning.truth.rescoring import rescore
 
 
-def check_targets(output: Path | None, rescored: Path | None, run: str | None) -> None:
+def check_targets(
+    output: Path | None, rescored: Path | None, run: str | None, *texts: Path | None
+) -> None:
     """Before the search, which can take hours."""
     if output and output.resolve() in {Path(path).resolve() for path in (run, rescored) if path}:
         raise InvalidInputError(f"{output}: the truth would overwrite the run; name another file")
     for path in filter(None, (output, rescored)):
+        if any(path.resolve() == text.resolve() for text in texts if text):
+            raise InvalidInputError(f"{path} is one of the inputs; write to another file")
         if not path.parent.is_dir():
             raise InvalidInputError(f"{path}: there is no folder {path.parent}")
         if run_format(path) != "json" and path is rescored:
