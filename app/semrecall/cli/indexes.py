@@ -266,13 +266,14 @@ def _store(
     only_with(has_texts, "texts of the queries and the corpus", judge=service.judge)
     with service.client() as client:
         if has_texts and not no_judges:
-            batch = client.judge(found, dataset=name, rubric=rubric, strategy="on_demand")
+            client.judge(found, dataset=name, rubric=rubric, strategy="on_demand")
         else:
-            batch = client.judge(found, dataset=name, rubric=rubric, judges=[])
-    if not batch.judges:
+            client.judge(found, dataset=name, rubric=rubric, judges=[])
+        dataset = client.dataset(name)
+    if not any(judge in dataset.judges for judge in dataset.panel):
         return "The dataset has no judges. Add your own labels with `semrecall import`."
     return (
-        f"The dataset's panel is {', '.join(batch.judges)}. Nothing was bought; `semrecall "
+        f"The dataset's panel is {', '.join(dataset.panel)}. Nothing was bought; `semrecall "
         "metrics --judge-missing` buys the labels that a run needs."
     )
 

@@ -161,3 +161,8 @@ def test_the_queries_and_the_corpus_are_not_overwritten(run, tmp_path, options):
     (tmp_path / "mine.json").write_text(held := '["one", "two"]')
     assert "is one of the inputs" in run(f"truth . {options}", code=2).stderr
     assert (tmp_path / "mine.json").read_text() == held
+
+
+def test_a_dataset_that_keeps_its_panel_is_not_said_to_have_no_judges(run, folder):  # noqa: F811
+    run("truth . --k 3 --dataset d")
+    assert "dataset's panel is a." in run("truth . --k 4 --dataset d --no-judges").stdout
