@@ -202,6 +202,13 @@ def test_what_is_wrong_is_named_and_no_store_is_created(cli, here, stores, monke
     assert "pip install 'semrecall[lancedb]'" in cli(f"tune faq {LANCE} --no-store", 1).stderr
 
 
+@pytest.mark.parametrize("uri", ["http://me:hunter2/x@127.0.0.1", "http://me:hunter2@[::1"])
+def test_a_malformed_milvus_url_is_refused_without_showing_its_password(cli, here, uri):
+    printed = cli(f"tune faq --milvus '{uri}' --table passages --no-store", 2).stderr
+    assert "MILVUS_TOKEN" in printed
+    assert "hunter2" not in printed
+
+
 def test_the_examples_of_the_tuning_page(cli, here, folder, stores, shop, provider, monkeypatch):
     shop.sql("DELETE FROM items WHERE id >= 99; ALTER TABLE items ADD v vector(16)")
     shop.sql(f"""

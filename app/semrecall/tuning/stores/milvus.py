@@ -40,6 +40,13 @@ class MilvusTable(Table):
                 "--milvus is neither a URL like http://localhost:19530 nor a .db of Milvus Lite "
                 "that exists"
             )
+        try:
+            _ = urlsplit(address.uri).port
+        except ValueError:  # whose message can hold a part of the password
+            raise InvalidInputError(
+                "--milvus is not a valid URL. If it has a password, put USER:PASSWORD in "
+                "MILVUS_TOKEN instead"
+            ) from None
         with self._explained():
             self._client = MilvusClient(
                 address.uri,
