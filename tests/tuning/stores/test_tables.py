@@ -180,6 +180,7 @@ def test_what_is_wrong_is_named_and_no_store_is_created(cli, here, stores, monke
     milvus = f"--milvus {stores}/milvus.db --table"
     for options, cause in [
         ("--lancedb typo --table passages", "there is no such folder"),
+        (f"--lancedb file://{here}/typo --table passages", "there is no such folder"),
         ("--milvus typo.db --table passages", "nor a .db of Milvus Lite that exists"),
         ("--lancedb lancedb --table typo", "no table 'typo', only: passages"),
         (f"{milvus} typo", "no table 'typo', only: passages"),

@@ -7,6 +7,7 @@ from functools import partial
 from math import isqrt
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import lancedb
 import pyarrow as pa
@@ -35,7 +36,8 @@ class LanceTable(Table):
 
     def __init__(self, address: StoreAddress, metric: Metric | None) -> None:
         self.title, self.where = address.table, address.where
-        if "://" not in address.uri and not Path(address.uri).expanduser().is_dir():
+        folder = unquote(address.uri[7:]) if address.uri.startswith("file:///") else address.uri
+        if "://" not in folder and not Path(folder).expanduser().is_dir():
             # Connecting would create it.
             raise InvalidInputError(f"--lancedb {address.uri}: there is no such folder")
         with self._explained():
