@@ -51,3 +51,9 @@ def test_ids_are_kept_only_if_they_name_the_queries(tmp_path, ids, kept):
     assert ((tea.id, milk.id) == ("7", "8")) == kept
     assert tea.tags == {"shop": "a", "frequency": "head"}
     assert read_weights(output) == pytest.approx({tea.id: 2 / 3, milk.id: 1 / 3})
+
+
+def test_blank_searches_do_not_turn_the_counts_of_uniq_into_text(tmp_path):
+    (log := tmp_path / "log.txt").write_text("      7 tea\n      5 \n      3 milk\n")
+    sample = semrecall.sample_queries(log)
+    assert [(q.text, q.weight) for q in sample.queries] == [("tea", 0.7), ("milk", 0.3)]

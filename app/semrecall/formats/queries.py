@@ -28,7 +28,7 @@ _FORMS = (
 _NUMBERED = re.compile(r"\s*[A-Za-z_-]{0,8}\d+\.?[ :,;|\t]")
 _SEPARATORS = ",\t;|"
 _NUMBER = re.compile(r'"?\d[\d.,\s]*"?')
-_COUNTED = re.compile(r" *(\d+) (.*)")
+_COUNTED = re.compile(r" *\d+( |$)")
 _BRACKETED = re.compile(r'\s*(\[[^\W\d][^\]"\n]*\]|\{\w+\})')
 """A query such as `[urgent] reset` starts like JSON."""
 
