@@ -57,3 +57,10 @@ def test_blank_searches_do_not_turn_the_counts_of_uniq_into_text(tmp_path):
     (log := tmp_path / "log.txt").write_text("      7 tea\n      5 \n      3 milk\n")
     sample = semrecall.sample_queries(log)
     assert [(q.text, q.weight) for q in sample.queries] == [("tea", 0.7), ("milk", 0.3)]
+
+
+def test_contexts_that_give_one_id_are_merged(tmp_path):
+    lines = (f'{{"query": "tea", "context": "{one}"}}\n' for one in ("shop", "shop ", "", " "))
+    (log := tmp_path / "log.jsonl").write_text("".join(lines))
+    semrecall.sample_queries(log, output=(written := tmp_path / "sample.jsonl"))
+    assert len(read_queries(written)) == len(written.read_text().splitlines()) == 2

@@ -26,7 +26,7 @@ _TOTAL = re.compile(r"\b(totals?|sum)\b", re.IGNORECASE)
 _OPTIONAL = ("id", "context", "tags")
 _KEY = pl.concat_str(
     pl.col("text").str.normalize().str.to_lowercase().str.replace_all(r"\s+", " "),
-    pl.col("context").fill_null(""),
+    pl.col("context").fill_null("").str.normalize().str.strip_chars(),
     separator="\0",
 ).alias("key")
 
