@@ -1,5 +1,6 @@
 """`semrecall.tune`, the command's twin in Python."""
 
+import operator
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -103,9 +104,9 @@ def tune(
         )
         plan = Plan(
             target=target,
-            k=k,
+            k=operator.index(k),
             tolerance=tolerance,
-            seed=seed,
+            seed=operator.index(seed),
             qrels=None if qrels is None else to_qrels(qrels, "qrels", query_ids=rows),
             relevant_from=relevant_from,
             min_share=min_share,

@@ -81,6 +81,11 @@ def test_of_several_knobs_the_cheapest_by_the_reported_cost_wins(prices):
     assert tuple(result.best.recall.params.values()) in passing
 
 
+def test_k_and_the_seed_may_be_numpys_integers():
+    result = tune(k=np.int64(10), seed=np.int64(1))
+    assert (result.best.recall.params, type(result.seed)) == ({"depth": 70}, int)
+
+
 def test_a_knob_that_finds_more_at_its_low_end_is_searched_downward():
     result = tune(lambda vector, k, skip: search(vector, k, 100 - skip), {"skip": "0..99"})
     assert result.best.recall.params == {"skip": 30}
