@@ -31,6 +31,11 @@ def aligned(weights: Weights | None, query_ids: Sequence[str]) -> Floats | None:
     return None if (found == found[0]).all() else found / found.max()
 
 
+def that_count(values: Floats, weights: Floats | None) -> Floats:
+    """Without the queries of weight 0, which are the last axis."""
+    return values if weights is None else values[..., weights > 0]
+
+
 def effective_queries(weights: Floats) -> float:
     """Kish's: how many queries of equal weight would give as precise a mean."""
     return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0

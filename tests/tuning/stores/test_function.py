@@ -66,6 +66,28 @@ def test_the_smallest_setting_that_keeps_the_target_wins_in_few_trials():
     assert repr(result).endswith("hits = search(vector, k, depth=70)")
 
 
+def test_a_function_may_return_the_same_array_for_every_query():
+    rows = np.empty(10, np.int64)
+
+    def in_place(vector, k, depth):
+        rows[:] = [row for row, _ in search(vector, k, depth)]
+        return rows
+
+    assert tune(in_place).best.recall.params == {"depth": 70}
+
+
+def test_a_negative_seed_is_refused():
+    with pytest.raises(InvalidInputError, match="`seed` must be 0 or more"):
+        tune(seed=-1)
+
+
+def test_queries_of_weight_zero_do_not_count_as_lacking_a_neighbor():
+    qrels = {n: {ranked(vector)[0][0]: int(n < 4)} for n, vector in enumerate(QUERIES)}
+    assert tune(qrels=qrels).best.semantic_recall is None
+    weights = {n: int(n < 5) for n in qrels}
+    assert tune(qrels=qrels, weights=weights).best.semantic_recall.in_sample.semantic_recall == 1
+
+
 @pytest.mark.parametrize("prices", [(1, 1), (1, 9), (9, 1)])
 def test_of_several_knobs_the_cheapest_by_the_reported_cost_wins(prices):
     def both(vector, k, a, b, mode):

@@ -12,6 +12,7 @@ from semrecall.core.compare.scores import Scores
 from semrecall.core.recall.estimates import Estimate, estimate, too_few_neighbors
 from semrecall.core.tuning import picking
 from semrecall.core.tuning.picking import NO_PICK, Quality
+from semrecall.core.weights import that_count
 
 Outcome = Literal["meets", "falls_short", "undecided"]
 
@@ -117,8 +118,9 @@ class Contest:
     def _too_few(self, scores: Scores) -> str | None:
         if scores.undecided is None:
             return None
-        having = int((~np.isnan(scores.sampled.values if scores.sampled else scores.value)).sum())
-        return too_few_neighbors(having, len(scores.value), self.min_share)
+        values = scores.sampled.values if scores.sampled else scores.value
+        has_neighbor = ~np.isnan(that_count(values, self._weights))
+        return too_few_neighbors(int(has_neighbor.sum()), len(has_neighbor), self.min_share)
 
 
 def _at_best(scores: Scores) -> Floats:

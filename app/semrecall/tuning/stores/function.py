@@ -45,8 +45,8 @@ class FunctionStore(Store):
         def search(vector: Queries) -> Any:
             found = self._function(vector, k, **setting)
             if inspect.iscoroutine(found):
-                return background.run(found)
-            return list(found) if isinstance(found, Iterator) else found
+                found = background.run(found)
+            return list(found) if isinstance(found, Iterator) else _own_copy(found)
 
         with called(self._function):
             results, milliseconds = timed(search, queries)
@@ -85,6 +85,13 @@ class FunctionStore(Store):
 
 def by_row(hits: Sequence[str], ids: Sequence[str]) -> list[str]:
     return [ids[int(h)] if h.isdecimal() and int(h) < len(ids) else f"row {h}" for h in hits]
+
+
+def _own_copy(found: Any) -> Any:
+    """A search may write every query's hits into the same array or list."""
+    if isinstance(found, tuple):
+        return tuple(map(_own_copy, found)) if type(found) is tuple else found
+    return found.copy() if isinstance(found, np.ndarray | list) else found
 
 
 def _plain(hits: Any) -> Any:

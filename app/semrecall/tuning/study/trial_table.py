@@ -11,6 +11,7 @@ from semrecall.core.recall.sampling import Sampled
 from semrecall.core.recall.tolerant import Tolerance
 from semrecall.core.tuning import picking
 from semrecall.core.tuning.picking import Findings, Picks, Quality
+from semrecall.core.weights import that_count
 from semrecall.tuning.indexes.base import Backend, Key, Params, key_of
 from semrecall.tuning.study.journal import Journal
 from semrecall.tuning.study.trial import Trial, to_trial
@@ -100,7 +101,8 @@ class TrialTable:
         return (found.values, found.error) if isinstance(found, Sampled) else (found, 0)
 
     def _too_few(self, trial: Trial, semantic: Floats) -> str | None:
-        having, queries = (~np.isnan([semantic, trial.recall])).sum(axis=1).tolist()
+        values = that_count(np.array([semantic, trial.recall]), self.weights)
+        having, queries = (~np.isnan(values)).sum(axis=1).tolist()
         return too_few_neighbors(having, queries, self._min_share)
 
     def _trial(self, params: Params) -> Trial:

@@ -76,6 +76,8 @@ class Plan:
         check_precision(self.precision)
         if self.k < 1 or self.max_queries < 2:
             raise InvalidInputError("--k must be 1 or more, and --max-queries 2 or more")
+        if self.seed < 0:
+            raise InvalidInputError("--seed must be 0 or more")
         if not 0 < self.target <= 1:
             raise InvalidInputError(
                 f"the target is {self.target:g} but must be a fraction up to 1, such as 0.95"
@@ -194,8 +196,8 @@ def run_study(
     result.notes.extend(buyer.notes() if buyer else ())
     if dataset:
         result.notes.append(
-            f"{len(settings)} runs are stored in dataset {dataset}. `semrecall serve` plots their "
-            f"quality against their cost at /datasets/{quote(dataset, safe='')}"
+            f"Dataset {dataset} has {counted(len(settings), 'run')} of this study. "
+            f"`semrecall serve` plots quality against cost at /datasets/{quote(dataset, safe='')}"
             f"?target={plan.target:g}, and `semrecall report` writes that to a file."
         )
     stopped = buyer.stopped if buyer else None
