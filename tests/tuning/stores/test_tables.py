@@ -3,6 +3,7 @@
 
 import json
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from semrecall.client.display import Display
 from semrecall.tuning.stores import reading
 from semrecall.tuning.stores.backend import StoreBackend
 from semrecall.tuning.stores.base import StoreAddress
+from semrecall.tuning.stores.lancedb import LanceTable
 from semrecall.tuning.stores.milvus import MilvusTable
 from semrecall.tuning.stores.reference import VectorReference
 from semrecall.tuning.truth.sources import Side
@@ -122,6 +124,24 @@ def test_an_embedder_that_did_not_fill_the_store_stops_it(cli, table):
     assert not Path("t.json").exists()
     assert "median cosine of 0.96" in cli(f"{line}:titled").stdout
     assert "cosine of" not in cli(f"{line}:other --trust-embedder").stdout
+
+
+@pytest.mark.parametrize("kind", ["uuid", "binary"])
+def test_lancedb_finds_the_texts_of_ids_that_are_bytes(tmp_path, kind):
+    import lancedb
+    import pyarrow as pa
+
+    ids = [UUID(int=n << 100 | 255) for n in range(3)]
+    rows = {
+        "id": pa.array([one.bytes for one in ids], getattr(pa, kind)()),
+        "text": TEXTS[:3],
+        "vector": pa.array(CORPUS[:3].tolist(), pa.list_(pa.float32(), 16)),
+    }
+    lancedb.connect(tmp_path).create_table("t", pa.table(rows))
+    table = LanceTable(StoreAddress("lancedb", str(tmp_path), "t"), "cosine")
+    (scanned,) = table.scan()
+    assert list(map(UUID, scanned.ids)) == ids
+    assert table.texts(scanned.ids[1:]) == dict(zip(scanned.ids[1:], TEXTS[1:3], strict=True))
 
 
 def test_pgvector_has_the_same_checks(cli, here, shop):

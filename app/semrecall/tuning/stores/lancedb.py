@@ -92,7 +92,7 @@ class LanceTable(Table):
 
     def texts(self, ids: Sequence[str]) -> dict[str, str]:
         with self._explained():
-            wanted = col(self.id_column).isin(pa.array(ids).cast(self._id_type).to_pylist())
+            wanted = col(self.id_column).isin(self._as_stored(ids))
             query = self._table.search().select([self.id_column, self.text_column]).where(wanted)
             if self.where:
                 query = query.where(self.where)
@@ -169,7 +169,13 @@ class LanceTable(Table):
     def _ids(self, rows: Any) -> list[str]:
         if rows[self.id_column].null_count:
             raise InvalidInputError(f"{self.title}: {self.id_column} is NULL")
-        return [str(value) for value in rows[self.id_column].to_pylist()]
+        values = rows[self.id_column].to_pylist()
+        return [value.hex() if isinstance(value, bytes) else str(value) for value in values]
+
+    def _as_stored(self, ids: Sequence[str]) -> list[Any]:
+        if re.search("binary|uuid", str(self._id_type)):
+            return [bytes.fromhex(one.replace("-", "")) for one in ids]
+        return list(pa.array(ids).cast(self._id_type).to_pylist())
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
