@@ -235,3 +235,20 @@ async def test_purge_keeps_a_text_that_another_dataset_has_in_any_role(service):
     await service.batch(other, dataset="other")
     report = await service.call("DELETE", "/v1/datasets/d", purge=True)
     assert (report["removed"]["texts"], report["kept"]) == (1, {"texts": 3, "labels": 0})
+
+
+@pytest.mark.parametrize("wording", [None, "an earlier wording"])
+async def test_label_of_a_hit_belongs_to_its_dataset_whichever_list_has_the_querys_text(
+    service, wording
+):
+    asked = query("q", [3])
+    await service.batch([asked | {"text": wording or asked["text"]}], strategy="on_demand")
+    hits = [{"id": "q", "text": wording, "candidates": [{"id": "hit", "text": "grade=2"}]}]
+    await service.post("/v1/datasets/d/hits", {"queries": hits})
+    await service.batch([asked], strategy="on_demand")
+    body = {"run": {"q": ["hit"]}, "measures": ["P@1"], "judge_missing": True}
+    await service.post("/v1/datasets/d/evaluate", body, wait=60)
+    assert await service.rows("labels") == 1
+
+    assert (await service.call("DELETE", "/v1/judge/texts"))["removed"]["labels"] == 0
+    assert (await service.call("DELETE", "/v1/datasets/d", purge=True))["removed"]["labels"] == 1

@@ -7,8 +7,11 @@ from semrecall.schemas.datasets import Kept, PurgeReport, Removed
 from semrecall.store.cache.labels import KEYS, LabelKey, key_columns
 from semrecall.store.postgres.database import Connection, sql
 
-_CANDIDATES = """
-    SELECT query_hash, passage_hash FROM candidate_lists, unnest(passage_hashes) AS passage_hash"""
+_KIN = """
+    SELECT id, id FROM datasets
+    UNION ALL SELECT unnest(ARRAY[own.id, hits.id]), unnest(ARRAY[hits.id, own.id])
+    FROM datasets AS own JOIN datasets AS hits ON hits.name = own.id || '/hits'"""
+"""Each dataset with itself, and with the pool of its `hits_name` both ways."""
 
 _AWAITED = """
     SELECT query_hash, passage_hash FROM owed
@@ -17,7 +20,7 @@ _AWAITED = """
 
 async def datasets(connection: Connection, ids: Sequence[int]) -> PurgeReport:
     """Remove datasets, with the texts and labels that no other uses."""
-    await _mark(connection, f"{_CANDIDATES} WHERE dataset_id = ANY(:ids)", ids=ids)
+    await _mark(connection, _pairs("dataset_id = ANY(:ids)"), ids=ids)
     await sql(
         connection,
         """INSERT INTO doomed_texts
@@ -73,6 +76,19 @@ async def altered_passages(connection: Connection, keys: Sequence[LabelKey]) -> 
     )
 
 
+def _pairs(lists: str) -> str:
+    """The query of each list that meets this condition, with every passage under the same id.
+
+    A run's hit is judged for the query as the run searched it, whichever list has the hit's text.
+    """
+    return f"""
+        SELECT asked.query_hash, passage_hash FROM (
+            SELECT DISTINCT kin_id, query_id, query_hash FROM candidate_lists
+            JOIN ({_KIN}) AS kin(dataset_id, kin_id) USING (dataset_id) WHERE {lists}) AS asked
+        JOIN candidate_lists AS list ON (dataset_id, list.query_id) = (kin_id, asked.query_id),
+        unnest(passage_hashes) AS passage_hash"""
+
+
 def _is_listed(passage: str) -> str:
     return f"""((SELECT 1 FROM candidate_lists WHERE passage_hashes @> ARRAY[{passage}] LIMIT 1)
                IS NOT NULL)"""
@@ -105,15 +121,15 @@ async def _sweep(connection: Connection, spared: str = "false") -> PurgeReport:
     await sql(
         connection,
         f"""DELETE FROM doomed_pairs WHERE (query_hash, passage_hash) IN (
-                {_CANDIDATES} WHERE query_hash IN (SELECT query_hash FROM doomed_pairs)
+                {_pairs("query_hash IN (SELECT query_hash FROM doomed_pairs)")}
                 UNION ALL {_AWAITED})""",
     )
     await sql(
         connection,
         f"""DELETE FROM doomed_texts WHERE hash IN (
                 SELECT unnest(ARRAY[query_hash, passage_hash]) FROM ({_AWAITED}) AS used
-                UNION ALL SELECT passage_hash FROM ({_CANDIDATES}
-                    WHERE query_hash IN (SELECT hash FROM doomed_texts)) AS alike
+                UNION ALL SELECT passage_hash FROM candidate_lists, unnest(passage_hashes)
+                    AS passage_hash WHERE query_hash IN (SELECT hash FROM doomed_texts)
                 UNION ALL SELECT query_hash FROM candidate_lists JOIN doomed_texts
                     ON query_hash = hash)""",
     )
