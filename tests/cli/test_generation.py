@@ -160,6 +160,15 @@ def test_a_judge_that_cannot_answer_is_soon_given_up_and_the_file_stays(cli, llm
     assert not semrecall.generate_queries(CORPUS, 30).dropped
 
 
+def test_a_judge_that_answered_on_an_earlier_day_is_given_up_as_soon_and_spoils_no_passage(llm):
+    semrecall.generate_queries(CORPUS, 1)
+    llm.respond = lambda _: Reply.error(400)
+    assert semrecall.generate_queries(CORPUS, 30).stopped
+    assert len(llm.calls) < 13
+    llm.respond = about_its_town
+    assert not semrecall.generate_queries(CORPUS, 30).dropped
+
+
 @pytest.mark.parametrize(("key", "cause"), [("wrong", "not accepted"), ("", "needs a key")])
 def test_a_wrong_or_missing_key_stops_generating_and_embedding_as_it_does_a_batch(
     cli, llm, monkeypatch, key, cause

@@ -52,7 +52,7 @@ _FIXED_TEXT = _INSTRUCTIONS + json.dumps(_SCHEMA)
 _EXPECTED_OUTPUT_TOKENS = 20
 _OF_THE_PASSAGE = ("refused", "cut_off", "malformed", "too_long", "rejected")
 _FAILURES_AT_FIRST = 8
-"""With so many before any answer, the fault is the judge's and not the passages'."""
+"""With so many before any new answer, the fault is the judge's and not the passages'."""
 
 
 @dataclass
@@ -179,14 +179,14 @@ class QueryWriter:
             self.new_answers += 1
         else:
             self._failures[failed] = reply.error
-            hopeless = not self._journal.answers and len(self._failures) >= min(
+            hopeless = not self.new_answers and len(self._failures) >= min(
                 _FAILURES_AT_FIRST, len(self._passages)
             )
             if reply.error not in _OF_THE_PASSAGE or hopeless:
                 del self._failures[failed]
                 raise ConflictError(reply.detail, code=STOPPED)
         # Once the judge has shown that it can answer, a passage that it fails on is not sent again.
-        while self._journal.answers and self._failures:
+        while self.new_answers and self._failures:
             self._journal.add(*self._failures.popitem())
 
     def _take(self, passage: Passage, prompt: str) -> None:
