@@ -388,3 +388,13 @@ def test_row_numbers_are_named_for_a_dataset(client):
     client.save_run("d", "found", FOUND, **named)
     assert client.metrics("d", FOUND, **named).recall.mean == 0.5
     assert client.metrics("d", "found").recall.mean == 0.5
+
+
+def test_metrics_buys_nothing_from_a_judge_that_the_client_did_not_choose(folder, provider):
+    (folder / "semrecall.toml").write_text("".join(judge_table(n, provider.url) for n in "ab"))
+    with semrecall.Client(judges="b") as client:
+        client.judge(EXACT, QUESTIONS, PASSAGES, dataset="d", judges="a", strategy="on_demand")
+        for call in (partial(client.metrics, judge_missing=True), client.estimate_missing):
+            with pytest.raises(semrecall.InvalidInputError, match="panel, which is a"):
+                call("d", FOUND)
+        assert (client.metrics("d", FOUND).recall.mean, provider.calls) == (0.5, [])

@@ -300,6 +300,8 @@ class AsyncClient:
         """
         from semrecall.client.scoring import ScoringRequest
 
+        if judge_missing:
+            await self._check_panel(dataset)
         request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         result = await request.metrics()
         if judge_missing:
@@ -316,9 +318,16 @@ class AsyncClient:
         """
         from semrecall.client.scoring import ScoringRequest
 
+        await self._check_panel(dataset)
         request = await ScoringRequest.of(self._wire, dataset, {"run": run}, options)
         await request.check_rows()
         return await request.estimate_missing()
+
+    async def _check_panel(self, dataset: str) -> None:
+        if self.judges:
+            from semrecall.client.comparing import check_panel
+
+            check_panel(await self.dataset(dataset), self.judges)
 
     @overload
     async def compare(
