@@ -398,3 +398,13 @@ def test_metrics_buys_nothing_from_a_judge_that_the_client_did_not_choose(folder
             with pytest.raises(semrecall.InvalidInputError, match="panel, which is a"):
                 call("d", FOUND)
         assert (client.metrics("d", FOUND).recall.mean, provider.calls) == (0.5, [])
+
+
+@pytest.mark.parametrize(("kind", "grade"), [("human", 3), ("model", 1)])
+def test_import_that_one_source_cannot_take_stores_no_other_source(client, folder, kind, grade):
+    client.judge(queries(1, 1), dataset="d", judges=[])
+    client.import_labels("d", {"q0": {"d0": 1}}, source="bob", kind="human")
+    (folder / "two.csv").write_text(f"qid,docid,source,grade\nq0,d0,ann,1\nq0,d0,bob,{grade}\n")
+    with pytest.raises(semrecall.SemrecallError, match="source 'bob'"):
+        client.import_labels("d", "two.csv", kind=kind, relevant_from=1)
+    assert list(client.dataset("d").sources) == ["bob"]

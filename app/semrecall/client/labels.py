@@ -14,7 +14,7 @@ from semrecall.client.wire import Wire, dataset_path, encode
 from semrecall.core.advice import read_by
 from semrecall.core.data.ids import as_texts
 from semrecall.core.data.qrels import Qrels
-from semrecall.core.errors import InvalidInputError, NotFoundError
+from semrecall.core.errors import ConflictError, InvalidInputError, NotFoundError
 from semrecall.inputs.labels import to_qrels
 from semrecall.inputs.values import is_path
 from semrecall.schemas.datasets import DatasetSummary
@@ -197,7 +197,18 @@ def _plan(
         raise InvalidInputError(f"{name!r} is one of the dataset's judges; choose another name")
     kind, scale = stated["kind"] or source.kind, stated["scale"]
     relevant_from = stated["relevant_from"]
-    if name not in dataset.sources:
+    if known := dataset.sources.get(name):
+        # The server would find this only once the earlier sources and parts are stored.
+        if kind not in (None, known.kind):
+            raise ConflictError(
+                f"source {name!r} is of kind {known.kind!r}; import these under another name"
+            )
+        if strays := set(source.grades.tolist()).difference(known.scale):
+            raise InvalidInputError(
+                f"the grade {min(strays):g} is not on the scale {list(known.scale)} of source "
+                f"{name!r}; import these under another name"
+            )
+    else:
         if kind is None:
             raise InvalidInputError(
                 f"give the `kind` of the labels of {name!r}: human, which overrides the panel, "
