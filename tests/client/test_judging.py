@@ -2,6 +2,7 @@ import asyncio
 import json
 import sys
 from functools import partial
+from uuid import UUID
 
 import httpx
 import pandas as pd
@@ -408,3 +409,9 @@ def test_import_that_one_source_cannot_take_stores_no_other_source(client, folde
     with pytest.raises(semrecall.SemrecallError, match="source 'bob'"):
         client.import_labels("d", "two.csv", kind=kind, relevant_from=1)
     assert list(client.dataset("d").sources) == ["bob"]
+
+
+@pytest.mark.parametrize("key", ["données du 3 mai", UUID(int=1)])
+def test_idempotency_key_need_not_be_ascii_text(client, key):
+    first, again = (client.judge(queries(1, 1), idempotency_key=key) for _ in range(2))
+    assert first.id == again.id

@@ -4,7 +4,9 @@ import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from string import punctuation
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 from uuid import UUID
 
 from semrecall.client.connection import Connection
@@ -40,6 +42,7 @@ class Batches:
 
     async def submit(self, upload: "Upload", key: str) -> list[Batch]:
         """A batch for each part."""
+        key = quote(str(key), safe=f"{punctuation} ")  # a header takes only ASCII
         unchecked = len(upload.queries)
         announced = upload.settings.get("strategy") != "on_demand" and self.connection.display.shown
         if announced:
