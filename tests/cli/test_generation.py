@@ -160,6 +160,13 @@ def test_a_judge_that_cannot_answer_is_soon_given_up_and_the_file_stays(cli, llm
     assert not semrecall.generate_queries(CORPUS, 30).dropped
 
 
+@pytest.mark.parametrize("cap", [float("nan"), "1", -1])
+def test_a_cap_that_is_no_amount_is_refused_before_any_call(llm, cap):
+    with pytest.raises(semrecall.InvalidInputError, match="must be a number from 0 up"):
+        semrecall.generate_queries(CORPUS, 1, max_cost_usd=cap)
+    assert not llm.calls
+
+
 def test_a_judge_that_answered_on_an_earlier_day_is_given_up_as_soon_and_spoils_no_passage(llm):
     semrecall.generate_queries(CORPUS, 1)
     llm.respond = lambda _: Reply.error(400)

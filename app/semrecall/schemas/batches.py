@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from math import inf
+from numbers import Real
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import FailFast, Field
 
 from semrecall.core.choices import ScoreKind
+from semrecall.core.errors import InvalidInputError
 from semrecall.core.result import Result
 from semrecall.core.wording import dollars
 from semrecall.schemas.candidates import QueryIn
@@ -71,6 +74,12 @@ class Caps:
     max_cost_usd: float | None = None
     max_calls: int | None = None
     default_usd: float = DEFAULT_MAX_COST_USD
+
+    def __post_init__(self) -> None:
+        for name, cap in (("max_cost_usd", self.max_cost_usd), ("max_calls", self.max_calls)):
+            # Nothing is ever over NaN.
+            if cap is not None and not (isinstance(cap, Real) and 0 <= float(cap) < inf):
+                raise InvalidInputError(f"`{name}` must be a number from 0 up, not {cap!r}")
 
     def for_request(self, spent_usd: float = 0, calls_made: int = 0) -> dict[str, Any]:
         """What is left of them."""
