@@ -123,3 +123,22 @@ def test_the_lines_of_a_raw_log_are_its_weights(save):
     for no_log in "tea\nmilk\n", "query_id,doc_id\n1,a\n1,b\n":
         with pytest.raises(InvalidInputError, match="no weight or count"):
             read_weights(save("other.txt", no_log))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("counts.csv", "query,count\ntea,2\n ,9\nmilk,1\n"),
+        ("raw.csv", "user,query\na,tea\nb,\nc,milk\nd,tea\n"),
+        ("raw.jsonl", [{"query": text} for text in ("tea", "", "milk", None, "tea")]),
+        ("uniq.txt", "      9 \n      2 tea\n      1 milk\n"),
+    ],
+)
+def test_blank_searches_have_no_weight(save, name, content):
+    path = save(name, content)
+    assert read_weights(path) == {q.id: q.count for q in semrecall.sample_queries(path).queries}
+
+
+def test_only_blank_searches_do_not_pass_for_no_weights(save):
+    with pytest.raises(InvalidInputError, match="no query with a text"):
+        read_weights(save("log.csv", "query,count\n,9\n"))

@@ -70,13 +70,18 @@ def read_queries(
 def read_weights(path: StrPath, *, columns: Mapping[str, str] | None = None) -> dict[str, float]:
     """Read each query's `weight`, or else its count or its number of lines, by id.
 
-    Repeats add up. `columns` says which column has a role, as in `{"count": "clicks"}`.
+    Repeats add up, and blank searches are left out. `columns` says which column has a role, as in
+    `{"count": "clicks"}`.
     """
     file = InputFile(path, columns)
     table = whole(file, _tables(file, None, is_log=True, needs_text=False))
     _refuse_total(table)
     name, key = table.find("weight", "count"), _id_column(table)
+    if not key:
+        table = table.where(_texts(table) != "")
     ids = table.ids(key) if key else [str(query.id) for query in _queries(table)]
+    if not len(ids):
+        raise file.error("it has no query with a text")
     weights = dict.fromkeys(ids, 0.0)
     # Ids also repeat in runs and labels, whose lines are no searches.
     if not name and (key or len(weights) == len(ids)):
