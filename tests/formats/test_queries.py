@@ -142,3 +142,14 @@ def test_blank_searches_have_no_weight(save, name, content):
 def test_only_blank_searches_do_not_pass_for_no_weights(save):
     with pytest.raises(InvalidInputError, match="no query with a text"):
         read_weights(save("log.csv", "query,count\n,9\n"))
+
+
+def test_a_clicked_document_is_not_the_id_of_its_query(save):
+    path = save("clicks.csv", "query,product_id,count\ntea,p1,5\nmilk,p1,1\ntea,p2,2\n")
+    tea, milk = read_queries(save("plain.txt", "tea\nmilk\n"))
+    assert list(read_queries(path)) == [tea, milk]
+    assert read_weights(path) == {tea: 7, milk: 1}
+    assert list(read_queries(save("golden.csv", "id,question,doc_id\n7,tea,p1\n"))) == ["7"]
+    assert list(read_queries(save("passages.csv", "docid,text\np1,tea\n"))) == ["p1"]
+    with pytest.raises(InvalidInputError, match="no weight or count"):
+        read_weights(save("labels.csv", "query,doc_id,grade\ntea,p1,1\ntea,p2,0\n"))

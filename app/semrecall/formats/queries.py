@@ -84,7 +84,7 @@ def read_weights(path: StrPath, *, columns: Mapping[str, str] | None = None) -> 
         raise file.error("it has no query with a text")
     weights = dict.fromkeys(ids, 0.0)
     # Ids also repeat in runs and labels, whose lines are no searches.
-    if not name and (key or len(weights) == len(ids)):
+    if not name and (key or matches("doc_id", table.frame.columns) or len(weights) == len(ids)):
         raise file.error("its queries have no weight or count; `semrecall queries sample` sets one")
     for query_id, weight in zip(ids, _amounts(table, name) if name else repeat(1), strict=False):
         weights[query_id] += weight
@@ -119,8 +119,11 @@ def write_queries(path: StrPath, records: Iterable[Mapping[str, object]]) -> Non
 
 
 def _id_column(table: InputTable) -> str | None:
-    """A query file's plain `id` is the query's."""
-    return table.find("query_id", "doc_id")
+    """A plain `id` is the query's. Beside a `query`, a `doc_id` is what was clicked or expected."""
+    if not table.find("query") or "doc_id" in table.file.columns:
+        return table.find("query_id", "doc_id")
+    plain_ids = (name for name in table.frame.columns if plain(name) == "id")
+    return table.find("query_id") or next(plain_ids, None)
 
 
 def _texts(table: InputTable) -> pl.Series:
