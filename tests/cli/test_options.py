@@ -99,3 +99,26 @@ def test_a_column_meant_for_another_file_is_met_with_how_to_say_so(cli, offline_
 
 def test_python_has_the_version_that_the_command_prints(cli):
     assert cli("--version").stdout.split() == ["semrecall", semrecall.__version__]
+
+
+def test_each_file_of_labels_keeps_its_own_column(cli, offline_folder):
+    for name in "ab":
+        (offline_folder / f"{name}.csv").write_text("qid,docid,draft,final\n1,a,0,1\n1,b,1,0\n")
+    chosen = "--column a.csv:grade=draft --column b.csv:grade=final"
+    assert cli(f"agreement a.csv b.csv {chosen} --json").json["pairs"][0]["agreement"] == 0
+
+
+def test_the_queries_and_the_corpus_keep_their_own_columns(offline_folder):
+    (offline_folder / "q.csv").write_text("id,query,long\n1,tea,which tea\n")
+    (offline_folder / "c.csv").write_text("id,text,long\na,green,green tea\n")
+    (offline_folder / "a.run").write_text("1 Q0 a 1 2 t\n")
+
+    def read(chosen):
+        files = RunFiles([chosen], "q.csv", "c.csv", None, None)
+        (query,) = files.candidates(["a.run"], None).queries
+        return query.text, query.candidates[0].text
+
+    assert read("c.csv:query=long") == ("tea", "green")
+    assert read("text=long") == read("c.csv:text=long") == ("tea", "green tea")
+    with pytest.raises(semrecall.SemrecallError, match="the role query"):
+        read("q.csv:text=long")

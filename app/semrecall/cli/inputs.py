@@ -53,8 +53,8 @@ class Files:
         ),
     ]
 
-    def columns(self, *paths: Path | str | None) -> dict[str, str]:
-        """Those chosen for all files, and over them those chosen for one of these."""
+    def columns(self, path: Path | str | None) -> dict[str, str]:
+        """Those chosen for all files, and over them those chosen for this one."""
         common, own = {}, {}
         for key, name in pairs("--column", self.column, str).items():
             file, _, role = key.rpartition(":")
@@ -62,7 +62,7 @@ class Files:
                 common[role] = name
             elif not Path(file).exists():
                 raise InvalidInputError(f"--column {key}={name}: there is no file {file}")
-            elif any(path and Path(path).resolve() == Path(file).resolve() for path in paths):
+            elif path and Path(path).resolve() == Path(file).resolve():
                 own[role] = name
         return common | own
 
@@ -82,7 +82,14 @@ class TextFiles(Files):
 
     @property
     def text_columns(self) -> dict[str, str]:
-        return self.columns(self.queries, self.corpus)
+        of_queries, of_corpus = self.columns(self.queries), self.columns(self.corpus)
+        for role in "text", "title":
+            if of_queries.get(role) not in (self.columns(None).get(role), of_corpus.get(role)):
+                raise InvalidInputError(
+                    f"--column {self.queries}:{role}={of_queries[role]}: in a file of queries, "
+                    f"the texts have the role query"
+                )
+        return for_queries(of_queries) | for_corpus(of_corpus)
 
     def read_queries(self) -> "dict[str, Query]":
         return formats.read_queries(str(self.queries), columns=for_queries(self.text_columns))
@@ -156,7 +163,7 @@ class RunFiles(TextFiles):
             if len(paths) > 1:
                 raise InvalidInputError("to pool runs, give --queries and --corpus, or --beir")
             return formats.read_candidates(
-                paths[0], score_kind=self.kind, fields=fields, columns=self.columns(*paths)
+                paths[0], score_kind=self.kind, fields=fields, columns=self.columns(paths[0])
             )
         if not (self.queries and self.corpus):
             raise InvalidInputError("give both --queries and --corpus, or --beir")
@@ -233,12 +240,13 @@ class LabelFiles:
         )
 
     def read(self, paths: Sequence[Path]) -> "list[LabelsFile]":
-        files = formats.read_label_files(
-            paths,
+        from semrecall.formats.label_reading import from_tables, label_table
+
+        files = from_tables(
+            (label_table(path, None, self.files.columns(path)) for path in paths),
             scale=self.grades,
             names=pairs("--grade", self.grade, int) or None,
             skip_off_scale=self.skip_off_scale,
-            columns=self.files.columns(*paths),
         )
         for file in files:
             say(*(f"Skipped {file.name}, {at}: {why}" for at, why in file.skipped[:_SKIPPED_SHOWN]))

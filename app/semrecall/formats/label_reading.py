@@ -123,13 +123,14 @@ def read_label_files(
 
     One error names the off-scale lines of every file.
     """
+    tables = (label_table(path, format, columns) for path in paths)
+    return from_tables(tables, scale, names, skip_off_scale)
 
-    def read(path: StrPath) -> InputTable:
-        file = InputFile(path, columns)
-        reader = choose(format_of(file, format, "trec"), READERS, f"the labels in {path}")
-        return whole(file, reader(file))
 
-    return from_tables(map(read, paths), scale, names, skip_off_scale)
+def label_table(path: StrPath, format: str | None, columns: Mapping[str, str] | None) -> InputTable:
+    file = InputFile(path, columns)
+    reader = choose(format_of(file, format, "trec"), READERS, f"the labels in {path}")
+    return whole(file, reader(file))
 
 
 def from_tables(
