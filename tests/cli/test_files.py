@@ -166,3 +166,9 @@ def test_row_numbers_are_not_scored_as_ids_that_count_from_one(cli, offline_fold
 def test_a_truth_that_the_run_beats_may_have_been_swapped_with_it(cli):
     line = "metrics --truth found.run --run exact.run --score-kind similarity"
     assert "swapped" in cli(line).stdout
+
+
+def test_labels_of_a_query_text_that_is_unknown_are_not_dropped_silently(cli, offline_folder):
+    (offline_folder / "l.csv").write_text("query,docid,rating\nquestion 0,p0,1\nqestion 1,p4,1\n")
+    said = cli("evaluate --qrels l.csv --run found.run --queries queries.jsonl").stderr
+    assert "Skipped l.csv, 'qestion 1'" in said

@@ -249,16 +249,20 @@ class LabelFiles:
             skip_off_scale=self.skip_off_scale,
         )
         for file in files:
-            say(*(f"Skipped {file.name}, {at}: {why}" for at, why in file.skipped[:_SKIPPED_SHOWN]))
-            if len(file.skipped) > _SKIPPED_SHOWN:
-                say(f"Skipped {len(file.skipped) - _SKIPPED_SHOWN:,} more in {file.name}.")
-            file.skipped.clear()
+            _say_skipped(file)
             if blank := sum(source.undecided for source in file.sources):
                 say(
                     f"{file.name}: pairs with a blank grade, which are treated as unlabelled: "
                     f"{blank:,}"
                 )
         return files
+
+
+def _say_skipped(file: "LabelsFile") -> None:
+    say(*(f"Skipped {file.name}, {at}: {why}" for at, why in file.skipped[:_SKIPPED_SHOWN]))
+    if len(file.skipped) > _SKIPPED_SHOWN:
+        say(f"Skipped {len(file.skipped) - _SKIPPED_SHOWN:,} more in {file.name}.")
+    file.skipped.clear()
 
 
 @dataclass
@@ -289,6 +293,7 @@ class QrelsFile:
         if file.queries_by_text and texts.queries:
             asked = texts.read_queries().items()
             file = file.with_ids({query_id: query.text or "" for query_id, query in asked})
+            _say_skipped(file)
         return file.source(self.source)
 
 
