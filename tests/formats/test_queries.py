@@ -12,6 +12,9 @@ LISTS = {
     "column.csv": '"tea, green"\n2 kettles\nnull\n',
     "titled_raw.csv": 'March,,\ntime,user,query\n1,a,"tea, green"\n2,b,2 kettles\n3,a,null\n',
     "excel.csv": "sep=;\ntime;user;query\n1;a;tea, green\n2;b;2 kettles\n3;a;null\n",
+    "titled_column.csv": 'March\n\nquery\n"tea, green"\n2 kettles\nnull\n',
+    "noted_column.csv": '# Exported in March\nKeyword\n"tea, green"\n2 kettles\nnull\n',
+    "terms.csv": 'Search terms\n"tea, green"\n2 kettles\nnull\n',
     "list.json": '["tea, green", "2 kettles", "null"]',
     "lines.jsonl": [{"query": text} for text in TEXTS],
 }
@@ -153,3 +156,8 @@ def test_a_clicked_document_is_not_the_id_of_its_query(save):
     assert list(read_queries(save("passages.csv", "docid,text\np1,tea\n"))) == ["p1"]
     with pytest.raises(InvalidInputError, match="no weight or count"):
         read_weights(save("labels.csv", "query,doc_id,grade\ntea,p1,1\ntea,p2,0\n"))
+
+
+def test_a_search_for_the_word_query_is_no_header(save):
+    texts = ["tea", "query", "milk", "jam", "bread"]
+    assert [q.text for q in read_queries(save("log.csv", "\n".join(texts))).values()] == texts

@@ -122,6 +122,7 @@ def _are_rows(lines: str, header: Header) -> bool:
 
 def _rows(file: InputFile, header: Header) -> Iterator[tuple[int, list[str]]]:
     width, named = len(header.names), header.width
+    repeated = header.names if header.line else None  # joined files each bring their header
     reader = csv.reader(file.lines(), **_dialect(header.separator, _is_quoted(file, header)))
     end = 0
     try:
@@ -131,7 +132,7 @@ def _rows(file: InputFile, header: Header) -> Iterator[tuple[int, list[str]]]:
                 filled = sum(bool(cell.strip()) for cell in cells)
                 if filled >= max(named, 3) and any(map(_is_number, cells)):
                     raise file.error(f"it is above the header, line {header.line}", f"line {line}")
-            elif line > header.line and "".join(cells).strip() and cells != header.names:
+            elif line > header.line and "".join(cells).strip() and cells != repeated:
                 if len(cells) != width:
                     _check_width(file, header, line, cells)
                     cells = (cells + [""] * width)[:width]

@@ -19,7 +19,7 @@ from semrecall.formats.io.files import InputFile, LayoutError, StrPath, choose, 
 from semrecall.formats.io.table import InputTable, chunks, from_cells, whole, with_rows
 
 _TEXT = ("query", "text", "title")
-_HEADINGS = ("queries", "questions", "searchquery", "topqueries")
+_HEADINGS = ("queries", "questions", "keyword", "searchquery", "searchterms", "topqueries")
 """Names for the texts that only the header of a list of queries has."""
 _FORMS = (
     "Queries are read from one query a line, from lines of id<TAB>text, from TREC topics, and from "
@@ -258,6 +258,11 @@ def _starts_table(head: list[tuple[int, str]], number: int) -> bool:
     separator = max(_SEPARATORS, key=lines[at].count)
     width = lines[at].count(separator)
     are_titles = all(line.strip(separator).count(separator) < width for line in lines[:at])
+    if at and not width:
+        # In one column, only a mark or an empty row tells a title from a query.
+        is_apart = head[at - 1][0] < number - 1 or lines[at - 1] == '""'
+        is_marked = all(line.startswith(("#", "sep=")) for line in lines[:at])
+        are_titles = is_marked or (is_apart and at <= 3)
     are_rows = lines[at + 3 :] and all(line.count(separator) >= width for line in lines[at + 1 :])
     return at == 0 or bool(are_titles and are_rows)
 
