@@ -122,3 +122,8 @@ def test_the_queries_and_the_corpus_keep_their_own_columns(offline_folder):
     assert read("text=long") == read("c.csv:text=long") == ("tea", "green tea")
     with pytest.raises(semrecall.SemrecallError, match="the role query"):
         read("q.csv:text=long")
+
+
+@pytest.mark.parametrize("option", ["--save-as", "--dataset", "--group-by", "--weights"])
+def test_an_empty_value_does_not_pass_for_none(cli, option):
+    assert f"{option} is empty" in cli(f"metrics --run found.run {option} ''", 2).stderr

@@ -67,12 +67,18 @@ def _call(taker: Any, values: dict[str, Any]) -> Any:
     return taker(**arguments)
 
 
-def _refuse_repeats(command: TyperCommand | TyperGroup, context: Any, args: list[str]) -> None:
-    """The parser would keep only the last."""
-    *_, given = command.make_parser(context).parse_args(list(args))
+def _refuse_slips(command: TyperCommand | TyperGroup, context: Any, args: list[str]) -> None:
+    """The parser would keep only the last of two values, and an empty one would pass for none."""
+    values, _, given = command.make_parser(context).parse_args(list(args))
     for option, times in Counter(given).items():
         if times > 1 and not option.multiple:
             context.fail(f"{option.opts[0]} is given {times} times, but it can be given only once.")
+        if (
+            option.param_type_name == "option"
+            and values.get(option.name) == ""
+            and option.name != "url"
+        ):
+            context.fail(f"{option.opts[0]} is empty; is its variable set?")
 
 
 def _unbroken(text: str) -> str:
@@ -82,7 +88,7 @@ def _unbroken(text: str) -> str:
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _refuse_repeats(self, ctx, args)
+        _refuse_slips(self, ctx, args)
         return super().parse_args(ctx, args)
 
     def get_help(self, ctx: Any) -> str:
@@ -111,5 +117,5 @@ class Command(TyperCommand):
 
 class Group(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _refuse_repeats(self, ctx, args)
+        _refuse_slips(self, ctx, args)
         return super().parse_args(ctx, args)
