@@ -127,3 +127,18 @@ def test_the_queries_and_the_corpus_keep_their_own_columns(offline_folder):
 @pytest.mark.parametrize("option", ["--save-as", "--dataset", "--group-by", "--weights"])
 def test_an_empty_value_does_not_pass_for_none(cli, option):
     assert f"{option} is empty" in cli(f"metrics --run found.run {option} ''", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "option"),
+    [
+        ("batches 1234 --dataset d", "--dataset goes only"),
+        ("datasets d --deleted", "--deleted goes only"),
+        ("import c.gz --cache --random-sample", "--random-sample goes only"),
+        ("export c.gz --cache --revision 1", "--revision goes only"),
+        ("export --dataset d --index shop", "--index goes only"),
+        ("evaluate --qrels nist.qrels --run found.run --scale 3-0", "--scale 3-0"),
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(cli, line, option):
+    assert option in cli(line, 2).stderr

@@ -185,7 +185,8 @@ def test_labels_survive_export_and_import_in_every_format(cli, serve, monkeypatc
     assert cli("agreement --dataset d --json").json["pairs"][0]["agreement"] == 1
     expected = formats.read_labels("nist.qrels").source().to_dict()
     for format in WRITERS:
-        cli(f"export {format}.out --dataset d --source nist --format {format} --index i")
+        index = "--index i" * (format == "elasticsearch")
+        cli(f"export {format}.out --dataset d --source nist --format {format} {index}")
         cli(f"import {format}.out --dataset d --source {format} --kind human --relevant-from 2")
         cli(f"export back.qrels --dataset d --source {format}")
         assert formats.read_labels("back.qrels").source().to_dict() == expected, format

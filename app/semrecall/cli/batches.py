@@ -165,6 +165,7 @@ def batches(
       semrecall batches BATCH_ID --wait --url http://127.0.0.1:8000
     """
     only_with(ids, "a batch's id", wait=wait)
+    only_with(not ids, "the list, so not with a batch's id", dataset=dataset)
     with service.client() as client:
         if not ids:
             show(client.batches(dataset), as_json)

@@ -43,6 +43,7 @@ def datasets(
       semrecall datasets faq --runs
     """
     o.only_with(name, "a dataset's name", runs=runs)
+    o.only_with(name is None, "the list, so not with a dataset's name", deleted=deleted)
     with service.client() as client:
         if name is None:
             show(client.datasets(deleted=deleted), as_json)

@@ -231,7 +231,8 @@ class LabelFiles:
     def grades(self) -> list[int] | None:
         if self.scale is None:
             return None
-        if span := re.fullmatch(r"(-?\d{1,3})-(\d{1,3})", self.scale):
+        span = re.fullmatch(r"(-?\d{1,3})-(\d{1,3})", self.scale)
+        if span and int(span[1]) <= int(span[2]):
             return list(range(int(span[1]), int(span[2]) + 1))
         if re.fullmatch(r"-?\d{1,3}([, ]+-?\d{1,3})+", self.scale):
             return [int(grade) for grade in self.scale.replace(",", " ").split()]

@@ -165,6 +165,7 @@ def import_(
     one_of(FILE=file, qrels=qrels)
     one_of(dataset=dataset, cache=cache)
     only_with(dataset, "--dataset", source=source, kind=kind, relevant_from=relevant_from)
+    only_with(dataset, "--dataset", random_sample=random_sample)
     reading.only_with(dataset, "--dataset")
     only_with(cache, "--cache", accept_model=accept_model)
     path = Path(file or qrels or "")
@@ -243,6 +244,8 @@ def export(
     """
     one_of(dataset=dataset, cache=cache)
     only_with(dataset, "--dataset", format=format, source=source, all_sources=all_sources)
+    only_with(dataset, "--dataset", revision=revision)
+    only_with(format == "elasticsearch", "--format elasticsearch", index=index)
     only_with(cache, "--cache; for a dataset's judge use --source", judge=judge)
     only_with(not all_sources, "an export of one source, so not with --all-sources", source=source)
     only_with(file != "-", "a FILE to write", cache=cache, json=as_json)
