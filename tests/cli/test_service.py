@@ -229,3 +229,11 @@ async def test_ctrl_c_keeps_every_label_and_a_later_command_leaves_the_rest(cli,
     assert len(provider.calls) == bought + 1
     resumed = cli(re.search(r"semrecall (resume .*)", stderr)[1] + " --json").json
     assert (resumed["labels"]["judged"], len(provider.calls)) == (6, 7)
+
+
+def test_a_pause_before_the_first_label_is_reported_as_a_pause(cli, provider):
+    provider.respond = lambda call: Reply.error(401)
+    line = "evaluate --dataset p --run found.run --beir . --judge-missing"
+    paused = cli(line, 6)
+    assert ("HTTP 401" in paused.stderr, "bad_key" in paused.stderr) == (True, True)
+    assert "--max-cost-usd DOLLARS" in hint(cli(f"{line} --max-cost-usd 0", 6))

@@ -273,6 +273,7 @@ def score_on_dataset(
     """
     from semrecall.client.comparing import check_panel
     from semrecall.client.wire import dataset_path
+    from semrecall.core.compare.measures import NO_GRADES
 
     # Mistakes that would otherwise show only after storing the truth, or after buying.
     if scoring.dataset and saving.save_as:
@@ -298,7 +299,11 @@ def score_on_dataset(
         found = found or list(map(files.run, runs))
         try:
             result = score(client, name, found)
-        except InvalidInputError:
+        except InvalidInputError as error:
+            if error.code == NO_GRADES and client.unfinished:
+                batch = client.batch(client.unfinished)
+                say(*filter(None, [batch.reason]))
+                service.finish(batch)
             if scoring.truth:
                 client.delete_dataset(str(name))
             raise
