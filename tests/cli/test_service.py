@@ -237,3 +237,10 @@ def test_a_pause_before_the_first_label_is_reported_as_a_pause(cli, provider):
     paused = cli(line, 6)
     assert ("HTTP 401" in paused.stderr, "bad_key" in paused.stderr) == (True, True)
     assert "--max-cost-usd DOLLARS" in hint(cli(f"{line} --max-cost-usd 0", 6))
+
+
+@pytest.mark.parametrize(("reply", "code"), [(Reply.error(401), 6), (Reply.refusal(), 5)])
+def test_the_demo_has_the_exit_codes_of_other_commands(provider, reply, code):
+    provider.respond = lambda call: reply
+    done = subprocess.run([*SEMRECALL, "demo", "--config", "semrecall.toml"], capture_output=True)
+    assert done.returncode == code, done.stderr

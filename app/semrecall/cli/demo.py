@@ -76,7 +76,7 @@ def demo(
     outcome = run(settings, configured, work, private=True)
     if not outcome.batch.ended:
         say(outcome.batch.reason or "Stopped. Run it again to go on from here.")
-        raise typer.Exit(Exit.TROUBLE)
+        raise typer.Exit(Exit.STOPPED if outcome.batch.at_rest else Exit.INTERRUPTED)
     _report(outcome)
     folder = f" --data-dir {shlex.quote(str(data_dir))}" if data_dir else ""
     # `make demo` leaves its environment inactive, so the command may not be on the PATH.
@@ -87,6 +87,8 @@ def demo(
         f"\nTo see the pages, run `{program} serve{folder}` and open "
         f"http://127.0.0.1:8000/datasets/{DATASET}"
     )
+    if outcome.batch.labels.failed:
+        raise typer.Exit(Exit.PARTIAL)
 
 
 def _report(outcome: "DemoResult") -> None:
