@@ -67,6 +67,7 @@ async def test_a_derived_id_is_the_one_that_the_api_gives(save, service):
         ("a.csv", "query_id\n7\n12\n", "only column is 'query_id'"),
         ("a.csv", "query,count\ntea,-1\n", "line 2: the count '-1' is negative"),
         ("a.csv", "query,count\ntea,3\nmilk,2\nTotal,5\n", "'Total' looks like a total"),
+        ("a.csv", "query,count\ntea,3\n,4\nmilk,2\nTotal,9\n", "'Total' looks like a total"),
         ("a.csv", "query,count\ntea,\n", "line 2: it has no count"),
     ],
 )

@@ -37,9 +37,10 @@ def draw_sample(log: Log, n: int, seed: int) -> TrafficSample:
     kept, limit = _smallest(log, n, seed)
     if kept.is_empty():
         raise InvalidInputError("the log has no query with a text and a count above 0")
-    rows, searches, has_counts = _count(log, kept)
+    rows, searches, with_blanks = _count(log, kept)
     counts = rows["count"].to_numpy()
-    if searches > 2 and is_total(rows["text"][0], counts[0], searches):
+    sums = searches, with_blanks or searches
+    if searches > 2 and any(is_total(rows["text"][0], counts[0], found) for found in sums):
         raise InvalidInputError(
             f"the log's row {rows['text'][0]!r} looks like a total of the other rows; remove it"
         )
@@ -63,7 +64,7 @@ def draw_sample(log: Log, n: int, seed: int) -> TrafficSample:
     notes = []
     if np.isinf(limit):
         notes.append(f"The log has only {len(queries):,} distinct queries, and all are taken.")
-    if not has_counts and counts.max() == 1:
+    if with_blanks is None and counts.max() == 1:
         notes.append(
             "No query came twice, so all weigh the same. If the log has a column of counts, name "
             "it `count` in a header, or give it that role with `columns`. Without a header, a "
@@ -97,20 +98,25 @@ def _smallest(log: Log, n: int, seed: int) -> tuple[pl.Series, float]:
     return kept["key"].head(n), limit
 
 
-def _count(log: Log, keys: pl.Series) -> tuple[pl.DataFrame, float, bool]:
-    """A row for each key, the most frequent first; all the searches; whether they had counts."""
+def _count(log: Log, keys: pl.Series) -> tuple[pl.DataFrame, float, float | None]:
+    """A row for each key, the most frequent first; all the searches; and the sum of any counts.
+
+    That sum has the blank searches too.
+    """
     one_id = pl.when(pl.col("id").n_unique() == 1).then(pl.col("id").first())
     merged = pl.col("count").sum(), one_id, pl.col("context", "tags").first()
-    spellings, searches, has_counts = list[pl.DataFrame](), 0.0, False
+    spellings, searches, with_blanks = list[pl.DataFrame](), 0.0, None
     for given in log():
-        part, has_counts = _searches(given), "count" in given.columns
+        part = _searches(given)
+        if "count" in given.columns:
+            with_blanks = (with_blanks or 0) + float(given["count"].sum())
         searches += float(part["count"].sum())
         ours = part.with_columns(_KEY).filter(pl.col("key").is_in(keys.implode()))
         rows = pl.concat([*spellings, ours], how="diagonal")
         spellings = [rows.group_by("key", "text").agg(*merged)]
     commonest = spellings[0].sort("count", "text", descending=True)
     rows = commonest.group_by("key").agg(pl.col("text").first(), *merged)
-    return rows.sort("count", "key", descending=[True, False]), searches, has_counts
+    return rows.sort("count", "key", descending=[True, False]), searches, with_blanks
 
 
 def _parts(counts: Floats, weights: Floats) -> list[str]:
