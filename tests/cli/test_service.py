@@ -244,3 +244,11 @@ def test_the_demo_has_the_exit_codes_of_other_commands(provider, reply, code):
     provider.respond = lambda call: reply
     done = subprocess.run([*SEMRECALL, "demo", "--config", "semrecall.toml"], capture_output=True)
     assert done.returncode == code, done.stderr
+
+
+def test_evaluate_says_why_every_label_failed(cli, provider):
+    provider.respond = lambda call: Reply.refusal()
+    failed = cli("evaluate --dataset p --run found.run --beir . --judge-missing", 5)
+    assert "refused" in failed.stderr
+    with semrecall.Client() as client, pytest.raises(semrecall.InvalidInputError, match="refused"):
+        client.evaluate("p", "found.run", "P@1", judge_missing=True)

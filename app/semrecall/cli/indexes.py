@@ -85,8 +85,6 @@ class StoreTable:
         if len(given) > 1:
             raise InvalidInputError(f"give only one of {_A_STORE}")
         for store, uri in given:
-            if not uri:
-                raise InvalidInputError(f"--{store} is empty; is its variable set?")
             only_with(self.table, "--table", **{store: uri})
             return StoreAddress(store, uri, **names)
         return None

@@ -271,9 +271,8 @@ def score_on_dataset(
 
     `keeps` says of the result whether the run is to be stored.
     """
-    from semrecall.client.comparing import check_panel
+    from semrecall.client.comparing import NothingJudgedError, check_panel
     from semrecall.client.wire import dataset_path
-    from semrecall.core.compare.measures import NO_GRADES
 
     # Mistakes that would otherwise show only after storing the truth, or after buying.
     if scoring.dataset and saving.save_as:
@@ -300,10 +299,9 @@ def score_on_dataset(
         try:
             result = score(client, name, found)
         except InvalidInputError as error:
-            if error.code == NO_GRADES and client.unfinished:
-                batch = client.batch(client.unfinished)
-                say(*filter(None, [batch.reason]))
-                service.finish(batch)
+            if isinstance(error, NothingJudgedError):
+                say(*filter(None, [error.batch.reason]))
+                service.finish(error.batch)
             if scoring.truth:
                 client.delete_dataset(str(name))
             raise

@@ -27,7 +27,7 @@ from semrecall.core.compare.measure_names import (
     depth_to_judge,
     measure_names,
 )
-from semrecall.core.compare.measures import hits_that_count
+from semrecall.core.compare.measures import NO_GRADES, hits_that_count
 from semrecall.core.compare.results import Comparisons
 from semrecall.core.data.columns import for_queries
 from semrecall.core.data.run import Run
@@ -41,6 +41,13 @@ from semrecall.render.batches import why_missing
 from semrecall.schemas.batches import BatchEstimate
 from semrecall.schemas.datasets import DatasetSummary
 from semrecall.schemas.metrics import NO_TEXT, DatasetComparison, DatasetMeasures
+
+
+class NothingJudgedError(InvalidInputError):
+    """There is no figure, because the `batch` of `judge_missing` got no label."""
+
+    code = NO_GRADES
+    batch: Batch
 
 
 class PoolingOptions(TypedDict, total=False):
@@ -126,7 +133,14 @@ class Scorer:
             if name is None:
                 await request.wire.send("DELETE", dataset_path(request.dataset), repeatable=False)
             raise
-        return request, reply or await request.post(route), batch
+        try:
+            return request, reply or await request.post(route), batch
+        except InvalidInputError as error:
+            if not (error.code == NO_GRADES and batch and (cause := why_missing(batch))):
+                raise
+            failure = NothingJudgedError(f"batch {batch.id} got no label. {cause}")
+            failure.batch = batch
+            raise failure from None
 
     async def _request(
         self,
